@@ -1,0 +1,51 @@
+// Takes a fresh clone to a running task. Plain JavaScript without dependencies, because it runs before any install.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+
+const LIBRARY = { script: 'build', label: 'the library' };
+const TOOLS = { script: 'build:tools', label: 'the tools' };
+
+const TASKS = {
+  test: { builds: [LIBRARY, TOOLS], args: ['node_modules/vitest/vitest.mjs', 'run'] },
+  chaos: { builds: [LIBRARY, TOOLS], args: ['build/test/chaos/main.js'] },
+  bench: { builds: [LIBRARY, TOOLS], args: ['build/bench/main.js'] },
+};
+
+function packagesAreInstalled() {
+  const { dependencies, devDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+  // npm writes its hidden lockfile last, so an interrupted install lacks it.
+  const expected = ['.package-lock.json', ...Object.keys({ ...dependencies, ...devDependencies })];
+  return expected.every((name) => existsSync(`node_modules/${name}`));
+}
+
+async function runOrExit(program, args, advice) {
+  const child = spawn(program, args, { stdio: 'inherit' });
+  const forward = (signal) => child.kill(signal);
+  process.on('SIGTERM', forward);
+  const [code] = await once(child, 'exit');
+  process.off('SIGTERM', forward);
+  if (code === 0) return;
+  if (advice) console.error(advice);
+  process.exit(code ?? 1);
+}
+
+const [name, ...taskArgs] = process.argv.slice(2);
+if (!Object.hasOwn(TASKS, name)) {
+  console.error(`Usage: node scripts/run.mjs <${Object.keys(TASKS).join('|')}> [arguments]`);
+  process.exit(2);
+}
+
+if (!packagesAreInstalled()) {
+  console.error('Installing npm packages (on Linux this compiles the ZooKeeper client)');
+  await runOrExit(
+    'npm',
+    ['ci', '--include=dev', '--no-audit', '--no-fund'],
+    'The install failed. If it was while compiling, check that python3, make and g++ are installed.',
+  );
+}
+for (const { script, label } of TASKS[name].builds) {
+  console.error(`Building ${label}`);
+  await runOrExit('npm', ['run', '--silent', script]);
+}
+await runOrExit(process.execPath, [...TASKS[name].args, ...taskArgs]);
