@@ -1,0 +1,141 @@
+import { ANY_VERSION, type ClientSettings, Code, NodeKind, type Reply, type Request, type Stat } from '../client';
+import type { SessionKey } from './messages';
+
+interface NativeStat extends Omit<Stat, 'ctime' | 'mtime' | 'owner'> {
+  ctime: Date;
+  mtime: Date;
+  ephemeralOwner: string;
+  createdInThisSession: boolean;
+}
+
+type Callback<Results extends unknown[] = []> = (code: number, text: string, ...results: Results) => void;
+
+/** The part of the addon that we use. Its own typings are incomplete, and its wrapper inspects every argument. */
+interface Native {
+  readonly state: number;
+  readonly timeout: number;
+  readonly client_id: string;
+  readonly client_password: string;
+  emit(event: string, native: Native, detail: string | number): void;
+  init(options: object): unknown;
+  close(): void;
+  set_servers(servers: string): number;
+  add_auth(scheme: string, credentials: string, done: Callback): number;
+  a_create(path: string, data: string, flags: number, done: Callback<[string]>): number;
+  a_delete_(path: string, version: number, done: Callback): number;
+  a_get(path: string, watch: boolean, done: Callback<[NativeStat | null, Buffer | null]>): number;
+  a_set(path: string, data: string, version: number, done: Callback<[NativeStat | null]>): number;
+  a_get_children(path: string, watch: boolean, done: Callback<[string[] | null]>): number;
+  a_set_acl(path: string, version: number, acl: object[], done: Callback): number;
+}
+
+export type Addon = new () => { native: Native };
+
+export interface HandleListener {
+  onHandshake(key: SessionKey, negotiatedTimeout: number): void;
+  onWatch(path: string): void;
+  onBroken(reason: string): void;
+  onExpired(): void;
+}
+
+const CREATOR_ONLY = [{ perm: 31, scheme: 'auth', auth: '' }];
+// Timed out, invalid state, inconsistent stream, closing, and moved to another server.
+const CONNECTION_CODES = new Set([-7, -9, -2, -116, -118]);
+
+/** One connection to one server. The addon's own reconnection is too slow, so a broken handle is replaced. */
+export class Handle {
+  private readonly native: Native;
+
+  constructor(
+    addon: Addon,
+    private readonly settings: ClientSettings,
+    private readonly listener: HandleListener,
+  ) {
+    this.native = new addon().native;
+    this.native.emit = (event, _native, detail) => this.onEvent(event, detail);
+  }
+
+  /** The address must be numeric: with a host name, the addon makes a blocking lookup for every request. */
+  open(address: string, resume?: SessionKey): void {
+    const result = this.native.init({
+      connect: address,
+      timeout: this.settings.sessionTimeout,
+      debug_level: 0,
+      host_order_deterministic: true,
+      // At its default, a large reply that arrives in pieces closes the session.
+      response_counter_limit: 2 ** 31 - 1,
+      client_id: resume?.id,
+      client_password: resume?.password,
+    });
+    // A connect() that fails at once raises no event.
+    if (result instanceof Error || this.native.state === 0) this.listener.onBroken('could not connect');
+  }
+
+  send(request: Request, done: (reply: Reply) => void): void {
+    const code = this.dispatch(request, done);
+    // A request that the addon rejects never calls back.
+    if (code !== 0) queueMicrotask(() => done({ code: toCode(code) }));
+  }
+
+  /** Ends the session, if the server can be told. */
+  close(): void {
+    this.native.close();
+  }
+
+  /** Drops the connection and keeps the session. */
+  abandon(): void {
+    // close() ends the session whenever it has a socket. Changing the server list takes the socket away first; this
+    // address is never dialled.
+    this.native.set_servers('127.0.0.1:1');
+    this.native.close();
+  }
+
+  private dispatch(request: Request, done: (reply: Reply) => void): number {
+    const { native } = this;
+    const onCode = (code: number): void => done({ code: toCode(code) });
+    switch (request[0]) {
+      case 'create':
+        return native.a_create(request[1], request[2], request[3], (code, _text, path) =>
+          code === 0 && request[3] === NodeKind.EphemeralSequential ? done({ code, path }) : onCode(code),
+        );
+      case 'delete':
+        return native.a_delete_(request[1], ANY_VERSION, onCode);
+      case 'get':
+        // The variants with a watch callback of their own leak it.
+        return native.a_get(request[1], request[2], (code, _text, stat, data) =>
+          code === 0 && stat ? done({ code, stat: toStat(stat), data: data?.toString() ?? '' }) : onCode(code),
+        );
+      case 'set':
+        return native.a_set(request[1], request[2], request[3], (code, _text, stat) =>
+          code === 0 && stat ? done({ code, stat: toStat(stat) }) : onCode(code),
+        );
+      case 'children':
+        return native.a_get_children(request[1], false, (code, _text, children) =>
+          code === 0 ? done({ code, children: children ?? [] }) : onCode(code),
+        );
+      case 'protect':
+        return native.a_set_acl(request[1], ANY_VERSION, CREATOR_ONLY, onCode);
+    }
+  }
+
+  private onEvent(event: string, detail: string | number): void {
+    const { native, listener } = this;
+    const { auth } = this.settings;
+    if (event === 'connect') {
+      // This jumps the queue of unsent requests. Any earlier, each failed attempt would leak its callback.
+      if (auth) native.add_auth('digest', `${auth.username}:${auth.password}`, () => {});
+      listener.onHandshake({ id: native.client_id, password: native.client_password }, native.timeout);
+    } else if (event === 'close' && detail === Code.SessionEnded) listener.onExpired();
+    else if (event === 'close' || event === 'connecting') listener.onBroken('the connection was closed');
+    else listener.onWatch(String(detail));
+  }
+}
+
+function toCode(code: number): Code {
+  return CONNECTION_CODES.has(code) ? Code.ConnectionLoss : code;
+}
+
+function toStat({ czxid, mzxid, ctime, mtime, version, ephemeralOwner, createdInThisSession }: NativeStat): Stat {
+  const owner = ephemeralOwner === '0' ? 'none' : createdInThisSession ? 'us' : 'other';
+  return { czxid, mzxid, ctime: ctime.getTime(), mtime: mtime.getTime(), version, owner };
+}

@@ -1,0 +1,26 @@
+import type { ClientSettings, Reply, Request } from '../client';
+
+/** What it takes to resume a session on a new connection, or in a new child process. */
+export interface SessionKey {
+  id: string;
+  password: string;
+}
+
+/** The first message to the child. It goes over IPC so that no process listing shows the password. */
+export interface StartMessage extends ClientSettings {
+  resume?: SessionKey;
+}
+
+/** Every later message to the child. An empty one only says that the application is responsive. */
+export type RequestBatch = [id: number, request: Request][];
+
+export type ChildEvent =
+  | [type: 'reply', id: number, reply: Reply]
+  | [type: 'watch', path: string]
+  // Says nothing itself: every message carries the lease.
+  | [type: 'lease']
+  | [type: 'connected', key: SessionKey, detail: string]
+  | [type: 'disconnected', reason: string]
+  | [type: 'ended', reason: string];
+
+export type ChildMessage = [leaseUntil: number, events: ChildEvent[]];

@@ -1,0 +1,104 @@
+/** ZooKeeper's result codes, as far as the lock tells them apart. */
+export enum Code {
+  Ok = 0,
+  /** The request may or may not have been carried out. */
+  ConnectionLoss = -4,
+  NoNode = -101,
+  NoAuth = -102,
+  BadVersion = -103,
+  NoChildrenForEphemerals = -108,
+  NodeExists = -110,
+  NotEmpty = -111,
+  SessionEnded = -112,
+}
+
+export enum NodeKind {
+  Persistent = 0,
+  Ephemeral = 1,
+  EphemeralSequential = 3,
+  Container = 4,
+}
+
+export const ANY_VERSION = -1;
+
+export type Request =
+  | [op: 'create', path: string, data: string, kind: NodeKind]
+  | [op: 'delete', path: string]
+  | [op: 'get', path: string, watch: boolean]
+  | [op: 'set', path: string, data: string, version: number]
+  | [op: 'children', path: string]
+  // Restricts the node to clients with this session's credentials.
+  | [op: 'protect', path: string];
+
+/**
+ * A write that always fails. Unlike a ping or a read, which a server that is cut off from its ensemble still answers,
+ * its reply proves that a quorum knows the session, and that our server has seen all earlier writes.
+ */
+export const HEARTBEAT: Request = ['set', '/nestjs-zookeeper-lock-heartbeat', '', 2 ** 31 - 1];
+
+export interface Stat {
+  czxid: number;
+  mzxid: number;
+  ctime: number;
+  mtime: number;
+  version: number;
+  /** Which session an ephemeral node belongs to; `none` for a node of any other kind. */
+  owner: 'us' | 'other' | 'none';
+}
+
+export interface Reply {
+  code: Code;
+  /** Of a sequential node that was created. */
+  path?: string;
+  data?: string;
+  stat?: Stat;
+  children?: string[];
+}
+
+/** One ZooKeeper session. Requests are carried out in the order in which they were sent. */
+export interface Client {
+  /** Never rejects: failures come back as codes. */
+  send(request: Request): Promise<Reply>;
+  close(): Promise<void>;
+}
+
+export interface ClientListener {
+  /** ZooKeeper answered a request. */
+  onReply(): void;
+  /** Watches do not survive from one connection to the next. */
+  onConnected(detail: string): void;
+  onDisconnected(reason: string): void;
+  /** The session is sure to live until this time on the `monotonicNow` clock. */
+  onLease(until: number): void;
+  /** The lease is withdrawn, though the session may yet be resumed. */
+  onLapse(reason: string): void;
+  onWatch(path: string): void;
+  onEnded(reason: string): void;
+}
+
+export interface Host {
+  name: string;
+  port: number;
+}
+
+export interface ClientSettings {
+  hosts: Host[];
+  sessionTimeout: number;
+  stallTimeout: number;
+  auth?: { username: string; password: string };
+}
+
+export type ClientFactory = (settings: ClientSettings, listener: ClientListener) => Client;
+
+export class ZnodeError extends Error {
+  constructor(code: Code, path: string) {
+    const hint = code === Code.NoAuth ? ': the credentials in the "auth" option are wrong or missing' : '';
+    super(`ZooKeeper answered ${Code[code] ?? `error ${code}`} for ${path}${hint}`);
+  }
+}
+
+/** Throws unless the reply is `Ok` or has one of the other codes that the caller can deal with. */
+export function expectOk(reply: Reply, path: string, ...accepted: Code[]): Reply {
+  if (reply.code !== Code.Ok && !accepted.includes(reply.code)) throw new ZnodeError(reply.code, path);
+  return reply;
+}
