@@ -1,0 +1,15 @@
+import type { Mode } from './queue-rule';
+
+/** What a caller asked for, checked and with the defaults filled in. */
+export interface Call {
+  /** Distinct and sorted. */
+  readonly names: readonly string[];
+  readonly root: string;
+  readonly mode: Mode;
+  /** Takes a place in the queue at once, instead of contending through this process's one plain node. */
+  readonly isOrdered: boolean;
+  readonly reentrant: boolean;
+  readonly waitTimeout: number;
+  readonly retryInterval: number;
+  readonly signal?: AbortSignal;
+}

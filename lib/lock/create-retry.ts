@@ -1,0 +1,52 @@
+import { Code, expectOk, NodeKind } from '../zookeeper/client';
+import { monotonicNow } from '../zookeeper/clock';
+import { type Contender, UNWATCHABLE_RETRY } from './contender';
+import { holderData, prepareRoot } from './layout';
+import { OwnedNode } from './owned-node';
+
+/**
+ * Creates the lock's node, and tries again whenever the node in the way has gone. Resolves with `'folder'` if ordered
+ * callers have a queue at the path, and with `undefined` if the attempt was abandoned and has left no node.
+ *
+ * For that many rounds, `deference` looks before it creates, which lets processes that have waited longer go first.
+ */
+export async function createWithRetry(
+  contender: Contender,
+  deference: number,
+): Promise<OwnedNode | 'folder' | undefined> {
+  const { session, root, path, wakeup } = contender;
+  while (!contender.abandoned) {
+    const facts = { session, root, path, data: holderData(), isQueueEntry: false, createdAt: monotonicNow() };
+    const isDeferring = deference-- > 0;
+    if (!isDeferring) {
+      const created = await session.persist(['create', path, facts.data, NodeKind.Ephemeral]);
+      if (created.code === Code.Ok) return new OwnedNode(facts);
+      if (expectOk(created, path, Code.NodeExists, Code.NoNode).code === Code.NoNode) {
+        await prepareRoot(session, root);
+        continue;
+      }
+    }
+
+    wakeup.reset();
+    session.watch(path, wakeup.ring);
+    try {
+      // Not with exists(): on a missing node, that would leave a watch that nothing can remove.
+      const found = await session.persist(['get', path, !contender.abandoned]);
+      const { code, stat } = expectOk(found, path, Code.NoNode, Code.NoAuth);
+      // Our create went through and its reply was lost. It cannot be an older node of ours: a session has one
+      // contender for a path, and that starts only when the last node is certain to be gone.
+      if (stat?.owner === 'us') return new OwnedNode(facts);
+      if (stat?.owner === 'none') return 'folder';
+      if (code === Code.NoNode) {
+        deference = 0;
+        continue;
+      }
+      contender.onBlocked();
+      if (contender.abandoned) break;
+      await wakeup.sleep(Math.min(contender.retryInterval, code === Code.NoAuth ? UNWATCHABLE_RETRY : Infinity));
+    } finally {
+      session.unwatch(path, wakeup.ring);
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,82 @@
+import type { Stat } from '../zookeeper/client';
+import { monotonicNow } from '../zookeeper/clock';
+import { Grant, type Grantor } from './grant';
+import type { OwnedNode } from './owned-node';
+import type { Mode } from './queue-rule';
+import type { WaitingRoom } from './waiting-room';
+
+/** How long a process may pass a lock among its own callers before it lets other processes have it. */
+const TURN_LENGTH = 10;
+const TOKEN_BITS = 10n;
+const TOKENS_PER_TURN = 2 ** Number(TOKEN_BITS);
+
+/** The life of one node: it is granted to one local caller after another, then removed. */
+export class Turn implements Grantor {
+  /** Resolves when the node is certain to be gone. */
+  readonly over: Promise<void>;
+  /** It ended while local callers were still waiting. */
+  wasCutShort = false;
+  private end!: (removal: Promise<void>) => void;
+  private grant?: Grant;
+  private endsAt = monotonicNow() + TURN_LENGTH;
+  private tokensIssued = 0;
+  private tokenBase?: Promise<Stat>;
+
+  constructor(
+    readonly node: OwnedNode,
+    /** The lock's path, which for a queue entry is its folder. */
+    readonly path: string,
+    readonly mode: Mode,
+    private readonly room: WaitingRoom,
+  ) {
+    this.over = new Promise((resolve) => (this.end = resolve));
+    node.guard((reason) => {
+      // The holder is told first. Local callers do not wait for it to finish, any more than other processes do.
+      this.grant?.lose(reason);
+      this.finish();
+    });
+    this.admitNext();
+  }
+
+  takeBack(): Promise<unknown> | undefined {
+    const { node, room } = this;
+    const mayGoOn = !node.lost && this.tokensIssued < TOKENS_PER_TURN && monotonicNow() < this.endsAt;
+    if (mayGoOn && room.size > 0) return void this.admitNext();
+    this.finish();
+    return node.removeBriefly();
+  }
+
+  /**
+   * A zxid from after the last turn, and a count within this one. A plain node's `czxid` is such a zxid. A queue
+   * entry's is not: it was created while earlier holders were still being issued tokens.
+   */
+  async nextToken(): Promise<bigint> {
+    const index = this.tokensIssued++;
+    const { isQueueEntry } = this.node.facts;
+    const stat = await (this.tokenBase ??= isQueueEntry ? this.node.stamp() : this.node.stat());
+    return toToken(isQueueEntry ? stat.mzxid : stat.czxid, index);
+  }
+
+  /** Writes to the node, and rules out another hand-over, whose token would be older than this write. */
+  stamp(): Promise<Stat> {
+    this.endsAt = 0;
+    return this.node.stamp();
+  }
+
+  private admitNext(): void {
+    this.room.admitNext((this.grant = new Grant(this, this)));
+  }
+
+  private finish(): void {
+    if (this.node.isRemoving) return;
+    this.wasCutShort = this.room.size > 0;
+    if (!this.wasCutShort) this.room.markUnknown();
+    this.end(this.node.remove());
+  }
+}
+
+export function toToken(zxid: number, index = 0): bigint {
+  // The addon reports a zxid as a double, and the token must fit 63 bits. Both hold for two million leader elections.
+  if (!Number.isSafeInteger(zxid)) throw new RangeError(`The zxid ${zxid} is too large for a fencing token`);
+  return (BigInt(zxid) << TOKEN_BITS) | BigInt(index);
+}
