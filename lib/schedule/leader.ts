@@ -1,0 +1,62 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import type { HeldLock } from '../lock/held-lock';
+import type { Lock } from '../lock/lock';
+
+/** A campaign that `ZookeeperLockService.lead` started. */
+export interface Leadership {
+  /** Ends the campaign, aborts `lock.signal` if this replica leads, and resolves once the work has returned. */
+  stop(): Promise<void>;
+}
+
+export interface Campaign {
+  /** Waits for the lock, until the signal aborts, and runs the term under it. */
+  runTerm(signal: AbortSignal, term: (lock: HeldLock) => Promise<unknown>): Promise<unknown>;
+  work(lock: Lock): unknown;
+  onError(error: unknown, retryIn: number): void;
+}
+
+const MIN_PAUSE = 1000;
+const MAX_PAUSE = 30_000;
+
+export class Leader implements Leadership {
+  readonly finished: Promise<void>;
+  readonly #stopping = new AbortController();
+  #lock?: HeldLock;
+
+  constructor(campaign: Campaign) {
+    this.finished = this.#campaign(campaign);
+  }
+
+  stop(): Promise<void> {
+    this.#stopping.abort();
+    this.#lock?.interrupt('this replica is stepping down');
+    return this.finished;
+  }
+
+  async #campaign(campaign: Campaign): Promise<void> {
+    const { signal } = this.#stopping;
+    let backoff = MIN_PAUSE;
+    while (!signal.aborted) {
+      let pause = MIN_PAUSE;
+      let term: HeldLock | undefined;
+      let startedAt = Infinity;
+      try {
+        await campaign.runTerm(signal, async (lock) => {
+          [term, this.#lock, startedAt] = [lock, lock, performance.now()];
+          if (!signal.aborted) await campaign.work(lock);
+        });
+        backoff = MIN_PAUSE;
+      } catch (error) {
+        if (signal.aborted) return;
+        // A loss is logged where it happens, and is no reason to hold back.
+        if (term?.lost) continue;
+        if (performance.now() - startedAt > MAX_PAUSE) backoff = MIN_PAUSE;
+        [pause, backoff] = [backoff, Math.min(backoff * 2, MAX_PAUSE)];
+        campaign.onError(error, pause);
+      } finally {
+        this.#lock = undefined;
+      }
+      await delay(pause, undefined, { signal }).catch(() => {});
+    }
+  }
+}
