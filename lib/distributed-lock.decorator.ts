@@ -1,0 +1,98 @@
+import { Inject } from '@nestjs/common';
+import { from, Observable, type ObservableInput } from 'rxjs';
+import type { LockName } from './lock/names';
+import { checkNames } from './lock/names';
+import { addLockedMethod, copyMetadata, LOCK_SERVICE, type LockHost, ticks } from './locked-methods';
+import { checkDecoratorOptions, toCall } from './settings';
+import type { DistributedLockOptions, LockOptions } from './zookeeper-lock.options';
+import { ZookeeperLockService } from './zookeeper-lock.service';
+
+/** Fits a method that returns a promise or an Observable. A synchronous one could not wait for the lock. */
+export type AsyncMethodDecorator = <Method extends (...args: never[]) => PromiseLike<unknown> | Observable<unknown>>(
+  target: object,
+  key: string | symbol,
+  descriptor: TypedPropertyDescriptor<Method>,
+) => void;
+
+/**
+ * Runs the method under a distributed lock. On a `@Cron` or `@Interval` method, one replica runs each tick. A method
+ * that is declared to return `Observable` holds the lock from subscription to its end.
+ *
+ * @param name The lock's name or names, or a function that gets the method's arguments and returns them.
+ */
+export function DistributedLock(
+  // oxlint-disable-next-line typescript/no-explicit-any -- so that a name function needs no annotations
+  name: LockName | ((this: any, ...args: any[]) => LockName),
+  options: DistributedLockOptions = {},
+): AsyncMethodDecorator {
+  const { oncePerTick, ...given } = checkDecoratorOptions(options);
+  const callOptions = Object.keys(given).length > 0 ? given : undefined;
+  if (typeof name !== 'function') checkNames(name);
+  const nameOf = (host: object, args: unknown[]): LockName =>
+    typeof name === 'function' ? name.apply(host, args) : name;
+
+  return (target, key, descriptor) => {
+    const method = descriptor?.value as ((...args: unknown[]) => unknown) | undefined;
+    const label = `${target.constructor.name}.${String(key)}`;
+    if (typeof method !== 'function' || typeof target === 'function') {
+      throw new TypeError(`@DistributedLock goes on instance methods, and ${String(key)} is not one`);
+    }
+    // An interceptor would miss cron jobs and direct calls, and a static service would be wrong with two apps.
+    Inject(ZookeeperLockService)(target, LOCK_SERVICE);
+    addLockedMethod(target, { key, oncePerTick, isExclusive: !given.shared && given.permits === undefined });
+
+    function serviceOf(host: LockHost | undefined): ZookeeperLockService {
+      const service = host?.[LOCK_SERVICE];
+      if (service) return service;
+      throw new Error(
+        `${label} has @DistributedLock, but no lock service: Nest did not create this object, has not finished ` +
+          'creating it, or the method was called without its object. It was not run.',
+      );
+    }
+
+    async function lockedPromise(this: LockHost, ...args: unknown[]): Promise<unknown> {
+      const service = serviceOf(this);
+      const work = (): unknown => method!.apply(this, args);
+      const tick = oncePerTick === false ? undefined : ticks.getStore();
+      if (!tick?.job || tick.instance !== this || tick.key !== key) {
+        return service.withLock(nameOf(this, args), work, callOptions);
+      }
+      const { job } = tick;
+      tick.job = undefined;
+      const call = toCall(service.runtime.settings, nameOf(this, args), callOptions);
+      return job.fire(await service.runtime.start(), call, given.waitTimeout ?? Infinity, work);
+    }
+
+    function lockedObservable(this: LockHost, ...args: unknown[]): Observable<unknown> {
+      return new Observable((subscriber) => {
+        const unsubscribed = new AbortController();
+        const options: LockOptions = { ...callOptions, signal: unsubscribed.signal };
+        const relay = (lost: AbortSignal): Promise<void> =>
+          new Promise((resolve, reject) => {
+            if (subscriber.closed) return resolve();
+            const source = from(method!.apply(this, args) as ObservableInput<unknown>);
+            const inner = source.subscribe({
+              next: (value) => subscriber.next(value),
+              error: reject,
+              complete: resolve,
+            });
+            inner.add(() => resolve());
+            subscriber.add(inner);
+            lost.addEventListener('abort', () => inner.unsubscribe());
+          });
+        serviceOf(this)
+          .withLock(nameOf(this, args), (lock) => relay(lock.signal), options)
+          .then(
+            () => subscriber.complete(),
+            (error) => subscriber.error(error),
+          );
+        return () => unsubscribed.abort();
+      });
+    }
+
+    const returnType = Reflect.getMetadata('design:returntype', target, key) as { prototype?: object } | undefined;
+    // By shape, because the application's rxjs may be another copy than ours.
+    const returnsObservable = returnType?.prototype !== undefined && 'subscribe' in returnType.prototype;
+    descriptor.value = copyMetadata(method, returnsObservable ? lockedObservable : lockedPromise) as never;
+  };
+}

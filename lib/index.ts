@@ -1,0 +1,23 @@
+export { type AsyncMethodDecorator, DistributedLock } from './distributed-lock.decorator';
+export {
+  InvalidLockNameError,
+  LockError,
+  type LockErrorCode,
+  LockLostError,
+  LockTimeoutError,
+  LockUnavailableError,
+} from './errors';
+export { currentLock } from './lock/context';
+export type { LockEvent } from './lock/events';
+export type { LockInfo, Participant } from './lock/inspection';
+export type { Lock } from './lock/lock';
+export type { LockName } from './lock/names';
+export type { Leadership } from './schedule/leader';
+export { ZookeeperLockModule } from './zookeeper-lock.module';
+export type {
+  DistributedLockOptions,
+  LockOptions,
+  ZookeeperLockModuleAsyncOptions,
+  ZookeeperLockModuleOptions,
+} from './zookeeper-lock.options';
+export { ZookeeperLockService } from './zookeeper-lock.service';

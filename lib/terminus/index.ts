@@ -1,0 +1,1 @@
+export { ZookeeperLockHealthIndicator } from './zookeeper-lock.health';

@@ -1,0 +1,58 @@
+import type { FactoryProvider, ModuleMetadata } from '@nestjs/common';
+
+/** A number, or its text as it comes from an environment variable. Durations are in milliseconds. */
+export type Numeric = number | string;
+
+/** Options that the module sets and each call may override. */
+export interface SharedOptions {
+  /** Parent of the lock nodes; created when missing. Default `/locks`. */
+  rootPath?: string;
+  /** How long a caller waits. `0` tries once, and `Infinity` never gives up. Default 30 000. */
+  waitTimeout?: Numeric;
+  /** Also retry the create at this interval. By default a waiter sends nothing until the node goes. */
+  retryInterval?: Numeric;
+}
+
+/** The options of `ZookeeperLockModule.forRoot`. */
+export interface ZookeeperLockModuleOptions extends SharedOptions {
+  /** `host[:port],…[/chroot]`, or an array of hosts. Default `127.0.0.1:2181`. */
+  connect?: string | readonly string[];
+  /** Requested from the server; all deadlines follow the negotiated value. Default 10 000. */
+  sessionTimeout?: Numeric;
+  /** Boot fails if ZooKeeper cannot be reached within this time. Default 15 000. */
+  connectTimeout?: Numeric;
+  /** An application that is unresponsive for this long loses its locks. Default 60 000. */
+  stallTimeout?: Numeric;
+  /** How long shutdown waits for holders. Default 20 000. */
+  shutdownTimeout?: Numeric;
+  /** Digest credentials. The root path and our folders are then restricted to them. */
+  auth?: { username: string; password: string };
+}
+
+/** The options of `ZookeeperLockModule.forRootAsync`. */
+export interface ZookeeperLockModuleAsyncOptions
+  extends Pick<ModuleMetadata, 'imports'>, Pick<FactoryProvider<ZookeeperLockModuleOptions>, 'useFactory' | 'inject'> {}
+
+/** Options of a single call, through the service or the decorator. */
+export interface CallOptions extends SharedOptions {
+  /** This call may enter a lock that an enclosing call holds. */
+  reentrant?: boolean;
+  /** Strict arrival order across processes. */
+  fair?: boolean;
+  /** A reader: runs beside other readers, never beside an exclusive holder. */
+  shared?: boolean;
+  /** A semaphore: at most this many holders. */
+  permits?: Numeric;
+}
+
+/** The options of `acquire`, `tryAcquire` and `withLock`. */
+export interface LockOptions extends CallOptions {
+  /** Cancels the wait, which then rejects with the signal's reason. It has no effect once the lock is held. */
+  signal?: AbortSignal;
+}
+
+/** The options of `@DistributedLock`. */
+export interface DistributedLockOptions extends CallOptions {
+  /** One replica runs each tick and the others skip it. On by default for `@Cron` and `@Interval` methods. */
+  oncePerTick?: boolean;
+}

@@ -1,0 +1,149 @@
+import type { BeforeApplicationShutdown, OnApplicationShutdown, OnModuleDestroy, OnModuleInit } from '@nestjs/common';
+import { isObservable, type Observable } from 'rxjs';
+import { describeLock, LockError, LockTimeoutError, LockUnavailableError } from './errors';
+import { EventStream, logger } from './event-stream';
+import type { Call } from './lock/call';
+import type { LockEvent } from './lock/events';
+import type { HeldLock } from './lock/held-lock';
+import { inspectLock, listLocks, type LockInfo, type Participant } from './lock/inspection';
+import type { Lock } from './lock/lock';
+import { checkName, type LockName } from './lock/names';
+import { revokeLock } from './lock/revocation';
+import { Runtime } from './runtime';
+import { Leader, type Leadership } from './schedule/leader';
+import { toCall, toSettings } from './settings';
+import type { ClientFactory } from './zookeeper/client';
+import type { Session } from './zookeeper/session';
+import type { LockOptions, SharedOptions, ZookeeperLockModuleOptions } from './zookeeper-lock.options';
+
+/** Takes and inspects distributed locks. `ZookeeperLockModule` provides it to the whole application. */
+export class ZookeeperLockService
+  implements OnModuleInit, OnModuleDestroy, BeforeApplicationShutdown, OnApplicationShutdown
+{
+  /** What happens in this process. It emits synchronously, and a subscriber that throws is logged. */
+  readonly events$: Observable<LockEvent>;
+  /** @internal */
+  declare readonly runtime: Runtime;
+
+  /** @internal */
+  constructor(options: ZookeeperLockModuleOptions | undefined, createClient: ClientFactory) {
+    const events = new EventStream();
+    // Not enumerable, so that logging the service does not print the credentials.
+    Object.defineProperty(this, 'runtime', { value: new Runtime(toSettings(options), createClient, events) });
+    this.events$ = events.events$;
+  }
+
+  /**
+   * Runs `work` under the lock and releases it afterwards.
+   *
+   * @throws LockLostError if the lock was lost while `work` ran, unless `work` threw an error of its own.
+   */
+  async withLock<T>(name: LockName, work: (lock: Lock) => T | Promise<T>, options?: LockOptions): Promise<T> {
+    const { runtime } = this;
+    const call = toCall(runtime.settings, name, options);
+    expectFunction('withLock', work);
+    const result = await (runtime.locker ?? (await runtime.start())).run(call, work);
+    if (!isObservable(result)) return result;
+    throw new TypeError(
+      `${describeLock(call.names.join(', '))} was released before its handler's Observable could run. Declare the ` +
+        'method as returning Observable<…>, without async and with Observable imported as a value, or return ' +
+        'lastValueFrom(…).',
+    );
+  }
+
+  /** Waits for the lock. Release it with `await using`, or with `release()` in a `finally` block. */
+  async acquire(name: LockName, options?: LockOptions): Promise<Lock> {
+    return this.take(toCall(this.runtime.settings, name, options));
+  }
+
+  /** Tries once, and resolves with `null` if someone else has the lock. It rejects if that could not be found out. */
+  async tryAcquire(name: LockName, options?: Omit<LockOptions, 'waitTimeout'>): Promise<Lock | null> {
+    try {
+      return await this.take({ ...toCall(this.runtime.settings, name, options), waitTimeout: 0 });
+    } catch (error) {
+      if (error instanceof LockTimeoutError) return null;
+      throw error;
+    }
+  }
+
+  /**
+   * Runs long work on one replica at a time. The work must return when `lock.signal` aborts: on a loss, on `stop()`
+   * and when shutdown begins. Whenever it has ended, this replica campaigns again.
+   */
+  lead(name: LockName, work: (lock: Lock) => unknown, options?: Pick<LockOptions, 'rootPath' | 'fair'>): Leadership {
+    const { runtime } = this;
+    const call = toCall(runtime.settings, name, options);
+    expectFunction('lead', work);
+    const leader = new Leader({
+      work,
+      runTerm: async (signal, term) => (await runtime.start()).run({ ...call, waitTimeout: Infinity, signal }, term),
+      onError(error, retryIn) {
+        const message = `${describeLock(call.names.join(', '))}: leading failed, next campaign in ${retryIn} ms`;
+        logger.error(`${message}: ${String(error)}`, (error as Error | undefined)?.stack);
+      },
+    });
+    runtime.addLeader(leader);
+    return { stop: () => leader.stop() };
+  }
+
+  /** Who holds the lock and who is queued for it, in any process. */
+  async inspect(name: string, options?: Pick<SharedOptions, 'rootPath'>): Promise<LockInfo> {
+    const { root } = toCall(this.runtime.settings, checkName(name), options);
+    return this.ask(name, (session) => inspectLock(session, root, name));
+  }
+
+  /** Every lock under the root path that is held or queued for, sorted by its node's name. */
+  async list(options?: Pick<SharedOptions, 'rootPath'>): Promise<LockInfo[]> {
+    const { root } = toCall(this.runtime.settings, 'any', options);
+    return this.ask(undefined, (session) => listLocks(session, root));
+  }
+
+  /**
+   * Asks the present holders, in whichever process, to give the lock up: each one's signal aborts and it deletes its
+   * own node. Resolves with those holders once they have gone.
+   *
+   * @throws LockTimeoutError if a holder does not respond within `waitTimeout`, or is another kind of client.
+   */
+  async revoke(name: string, options?: Pick<SharedOptions, 'rootPath' | 'waitTimeout'>): Promise<Participant[]> {
+    const { root, waitTimeout } = toCall(this.runtime.settings, checkName(name), options);
+    return this.ask(name, (session) => revokeLock(session, root, name, waitTimeout));
+  }
+
+  /** Nest calls this. It connects, and fails the boot if it cannot. */
+  async onModuleInit(): Promise<void> {
+    await this.runtime.start();
+  }
+
+  /** Nest calls this. Leaders step down, and `shutdownTimeout` starts to run. */
+  onModuleDestroy(): void {
+    void this.runtime.beginShutdown();
+  }
+
+  /** Nest calls this. It waits for running handlers, and still grants locks. */
+  beforeApplicationShutdown(): Promise<void> {
+    return this.runtime.awaitHolders();
+  }
+
+  /** Nest calls this. It rejects waiters, waits for the last holders and closes the session. */
+  onApplicationShutdown(): Promise<void> {
+    return this.runtime.finishShutdown();
+  }
+
+  private async take(call: Call): Promise<HeldLock> {
+    return (this.runtime.locker ?? (await this.runtime.start())).acquire(call);
+  }
+
+  private async ask<T>(name: string | undefined, question: (session: Session) => Promise<T>): Promise<T> {
+    const { session } = (await this.runtime.start()).connection;
+    if (!session.isReachable) throw new LockUnavailableError(name, `no connection (${session.detail})`);
+    try {
+      return await question(session);
+    } catch (error) {
+      throw error instanceof LockError ? error : new LockUnavailableError(name, (error as Error).message, error);
+    }
+  }
+}
+
+function expectFunction(method: string, work: unknown): void {
+  if (typeof work !== 'function') throw new TypeError(`${method}(name, work, options?) needs a function as its work`);
+}
