@@ -1,0 +1,11 @@
+import { NestFactory } from '@nestjs/core';
+import { AppModule } from './app.module';
+
+async function bootstrap(): Promise<void> {
+  const app = await NestFactory.create(AppModule);
+  // On SIGTERM, running handlers finish under their locks.
+  app.enableShutdownHooks();
+  await app.listen(process.env.PORT ?? 3000, process.env.HOST ?? '127.0.0.1');
+}
+
+void bootstrap();
