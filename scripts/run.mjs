@@ -5,9 +5,11 @@ import { existsSync, readFileSync } from 'node:fs';
 
 const LIBRARY = { script: 'build', label: 'the library' };
 const TOOLS = { script: 'build:tools', label: 'the tools' };
+const SAMPLE_APP = { script: 'build:sample', label: 'the sample app' };
 
 const TASKS = {
-  test: { builds: [LIBRARY, TOOLS], args: ['node_modules/vitest/vitest.mjs', 'run'] },
+  demo: { builds: [LIBRARY, TOOLS, SAMPLE_APP], args: ['build/scripts/demo/main.js'] },
+  test: { builds: [LIBRARY, TOOLS, SAMPLE_APP], args: ['node_modules/vitest/vitest.mjs', 'run'] },
   chaos: { builds: [LIBRARY, TOOLS], args: ['build/test/chaos/main.js'] },
   bench: { builds: [LIBRARY, TOOLS], args: ['build/bench/main.js'] },
 };

@@ -1,0 +1,38 @@
+import type { Replica } from './replicas';
+
+interface Hold {
+  name: string;
+  startedAt: number;
+  endedAt: number;
+}
+
+const TIMELINE_WIDTH = 48;
+
+/** Has every replica ask for one lock at once, and draws who held it when. Returns what went wrong. */
+export async function showHolds(replicas: Replica[]): Promise<string[]> {
+  console.log('\nEach replica holds /mylock/lock1 for 1.8 s (· waiting, █ holding)\n');
+  const askedAt = Date.now();
+  const holds = await Promise.all(
+    replicas.map(async (replica) => ({
+      name: replica.name,
+      ...(await replica.json<Omit<Hold, 'name'>>('POST', '/work')),
+    })),
+  );
+  holds.sort((a, b) => a.startedAt - b.startedAt);
+  drawTimeline(holds, askedAt);
+
+  const gaps = holds.slice(1).map((hold, index) => hold.startedAt - holds[index]!.endedAt);
+  const overlaps = gaps.filter((gap) => gap < 0).length;
+  const idle = gaps.reduce((total, gap) => total + Math.max(gap, 0), 0);
+  console.log(`\n  ${overlaps} overlaps; idle for ${idle} ms in all between holders`);
+  return overlaps > 0 ? [`${overlaps} holds overlapped`] : [];
+}
+
+function drawTimeline(holds: Hold[], origin: number): void {
+  const span = Math.max(...holds.map(({ endedAt }) => endedAt)) - origin;
+  const column = (time: number): number => Math.round(((time - origin) / span) * TIMELINE_WIDTH);
+  for (const { name, startedAt, endedAt } of holds) {
+    const bar = '·'.repeat(column(startedAt)).padEnd(column(endedAt), '█').padEnd(TIMELINE_WIDTH);
+    console.log(`  ${name}  ${bar}  ${startedAt - origin}-${endedAt - origin} ms`);
+  }
+}
