@@ -62,7 +62,8 @@ export class Runtime {
     await this.close();
   }
 
-  private close(): Promise<void> {
+  /** Closes at once: holders are told, and waiters rejected. */
+  close(): Promise<void> {
     return (this.closing ??= (async () => {
       void this.beginShutdown();
       clearTimeout(this.shutdown?.timer);

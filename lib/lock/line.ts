@@ -84,7 +84,9 @@ export class Line {
   private async contend(session: Session, deference: number): Promise<OwnedNode | undefined> {
     const { path, wakeup, retryInterval } = this;
     const { root, mode, isOrdered } = this.kind;
-    const onBlocked = (): void => void (contender.abandoned || this.room.markTaken());
+    const onBlocked = (): void => {
+      if (!contender.abandoned) this.room.markTaken();
+    };
     const contender: Contender = { session, root, path, mode, retryInterval, wakeup, abandoned: false, onBlocked };
     this.contender = contender;
     const preparing = this.owner.prepare(session, root);

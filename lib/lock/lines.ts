@@ -45,7 +45,9 @@ export class Lines implements LineOwner {
     const { queues, recentFolders } = this.stateOf(session);
     let queue = queues.get(path);
     if (!queue) {
-      const onIdle = (): void => void (queues.get(path) === queue && queues.delete(path));
+      const onIdle = (): void => {
+        if (queues.get(path) === queue) queues.delete(path);
+      };
       queue = new OrderedQueue(session, root, path, { recentFolders, onIdle, reporter: this.reporter });
       queues.set(path, queue);
     }

@@ -41,9 +41,12 @@ export class Turn implements Grantor {
   takeBack(): Promise<unknown> | undefined {
     const { node, room } = this;
     const mayGoOn = !node.lost && this.tokensIssued < TOKENS_PER_TURN && monotonicNow() < this.endsAt;
-    if (mayGoOn && room.size > 0) return void this.admitNext();
-    this.finish();
-    return node.removeBriefly();
+    if (!mayGoOn || room.size === 0) {
+      this.finish();
+      return node.removeBriefly();
+    }
+    this.admitNext();
+    return undefined;
   }
 
   /**

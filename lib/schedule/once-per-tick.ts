@@ -31,8 +31,9 @@ export class OncePerTick {
   async fire<T>(locker: Locker, call: Call, patience: number, work: () => T): Promise<T | undefined> {
     const fired = { at: Date.now(), monotonic: monotonicNow() };
     const name = call.names.join(', ');
-    const skip = (reason: string): undefined =>
-      void locker.reporter.emit({ type: 'tickSkipped', name, job: this.job, reason });
+    const skip = (reason: string): undefined => {
+      locker.reporter.emit({ type: 'tickSkipped', name, job: this.job, reason });
+    };
     const missed = (cause: Error): Error =>
       new LockUnavailableError(name, `a tick of ${this.job} was missed (${cause.message})`, cause);
 

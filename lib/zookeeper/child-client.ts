@@ -70,7 +70,9 @@ export class ChildClient implements Client {
     } catch (error) {
       return this.onGone(`could not be started (${String(error)})`);
     }
-    const onGone = (what: string): void => void (this.child === child && this.onGone(what));
+    const onGone = (what: string): void => {
+      if (this.child === child) this.onGone(what);
+    };
     child.on('error', (error) => onGone(`could not be started (${error.message})`));
     child.on('exit', (code, signal) => onGone(`exited with ${signal ?? `code ${code}`}`));
     // Under "node --watch", Node itself sends messages too.

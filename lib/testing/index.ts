@@ -1,0 +1,2 @@
+export { LockTester } from './lock-tester';
+export { ZookeeperLockTestingModule } from './zookeeper-lock-testing.module';

@@ -1,0 +1,64 @@
+import type { OnApplicationShutdown } from '@nestjs/common';
+import { describeLock } from '../errors';
+import { lockPath } from '../lock/layout';
+import type { Lock } from '../lock/lock';
+import type { LockName } from '../lock/names';
+import { OwnedNode } from '../lock/owned-node';
+import { toCall } from '../settings';
+import type { LockOptions, ZookeeperLockModuleOptions } from '../zookeeper-lock.options';
+import { ZookeeperLockService } from '../zookeeper-lock.service';
+import { MemoryClient } from './memory-client';
+import { MemoryTree } from './memory-tree';
+
+/** Plays the rest of the cluster in a test. Get it with `app.get(LockTester)`. */
+export class LockTester implements OnApplicationShutdown {
+  /** @internal */
+  readonly service: ZookeeperLockService;
+  private readonly otherReplica: ZookeeperLockService;
+  private client?: MemoryClient;
+
+  /** @internal */
+  constructor(options?: ZookeeperLockModuleOptions) {
+    const tree = new MemoryTree();
+    // Where the servers are is of no account here, and a test environment often leaves it blank.
+    const local = { ...options, connect: undefined, auth: undefined };
+    this.service = new ZookeeperLockService(local, (_, listener) => (this.client = new MemoryClient(tree, listener)));
+    this.otherReplica = new ZookeeperLockService(local, (_, listener) => new MemoryClient(tree, listener));
+  }
+
+  /** Takes the lock as another replica would. It is held until you release it or the application closes. */
+  holdElsewhere(name: LockName, options?: LockOptions): Promise<Lock> {
+    return this.otherReplica.acquire(name, options);
+  }
+
+  /**
+   * Makes the application lose a lock that it holds: the signal aborts, and the call rejects with `LockLostError`.
+   *
+   * @throws Error if the application does not hold it.
+   */
+  lose(name: string, options?: Pick<LockOptions, 'rootPath'>): void {
+    const { settings, locker } = this.service.runtime;
+    const path = lockPath(toCall(settings, name, options).root, name);
+    const nodes = [...(locker?.connection.session.lease.holders ?? [])].filter(
+      (node) => node instanceof OwnedNode && `${node.facts.path}/`.startsWith(`${path}/`),
+    );
+    if (nodes.length === 0) throw new Error(`${describeLock(name)} cannot be lost: the application does not hold it`);
+    for (const node of nodes) node.lose('the test took it away');
+  }
+
+  /** Cuts the application off. It loses its locks, and calls get `LockUnavailableError` when their wait runs out. */
+  async disconnect(): Promise<void> {
+    await this.service.runtime.start();
+    this.client?.disconnect('the test cut the connection');
+  }
+
+  /** Ends the outage. Calls that are still waiting carry on. */
+  reconnect(): void {
+    this.client?.connect();
+  }
+
+  /** Nest calls this. */
+  onApplicationShutdown(): Promise<void> {
+    return this.otherReplica.runtime.close();
+  }
+}
