@@ -42,7 +42,7 @@ if (!packagesAreInstalled()) {
   console.error('Installing npm packages (on Linux this compiles the ZooKeeper client)');
   await runOrExit(
     'npm',
-    ['ci', '--include=dev', '--no-audit', '--no-fund'],
+    ['ci', '--include=dev', '--no-audit', '--no-fund', '--loglevel=error'],
     'The install failed. If it was while compiling, check that python3, make and g++ are installed.',
   );
 }
