@@ -1,0 +1,1 @@
+export { ZookeeperLockTelemetryModule } from './zookeeper-lock-telemetry.module';
