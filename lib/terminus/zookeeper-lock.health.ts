@@ -1,11 +1,14 @@
-import { Inject, Injectable } from '@nestjs/common';
+import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
+import { SHUTTING_DOWN } from '../lock/locker';
 import { Code } from '../zookeeper/client';
 import { ZookeeperLockService } from '../zookeeper-lock.service';
 
-/** A Terminus indicator that is down whenever a lock could not be granted. List it in `providers`. */
+/** A Terminus indicator that is down whenever a lock could not be granted, and in shutdown. List it in `providers`. */
 @Injectable()
-export class ZookeeperLockHealthIndicator {
+export class ZookeeperLockHealthIndicator implements OnModuleDestroy {
+  private isShuttingDown = false;
+
   constructor(
     @Inject(ZookeeperLockService) private readonly locks: ZookeeperLockService,
     @Inject(HealthIndicatorService) private readonly health: HealthIndicatorService,
@@ -18,8 +21,14 @@ export class ZookeeperLockHealthIndicator {
     return message === undefined ? indicator.up() : indicator.down({ message });
   }
 
+  /** Nest calls this. Locks are refused only once the HTTP server has closed, too late for a probe to see. */
+  onModuleDestroy(): void {
+    this.isShuttingDown = true;
+  }
+
   /** The text goes into an HTTP body, so it names no host or path. */
   private async findProblem(): Promise<string | undefined> {
+    if (this.isShuttingDown) return SHUTTING_DOWN;
     const { locker, settings } = this.locks.runtime;
     if (locker?.refusal) return locker.refusal;
     const session = locker?.connection.session;
