@@ -1,0 +1,57 @@
+import { createReadStream, openSync, readdirSync, writeSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+
+/** A number is a semaphore's count of permits. */
+export type Mode = 'exclusive' | 'shared' | number;
+
+export type Fact =
+  // The library's last check of the lock came between `grantedAt` and this event.
+  | { type: 'begin'; hold: number; names: string[]; mode: Mode; grantedAt: number }
+  | { type: 'token'; hold: number; token: string }
+  | { type: 'told'; hold: number; reason: string }
+  | { type: 'end'; hold: number }
+  // The event loop stood still from `since`, and has now caught up.
+  | { type: 'thawed'; since: number }
+  | { type: 'connection'; state: string; detail: string }
+  | { type: 'unavailable'; message: string }
+  | { type: 'error'; message: string }
+  | { type: 'fault' | 'healed'; fault: string; target: string }
+  | { type: 'killed'; target: string }
+  | { type: 'write'; name: string; writer: string; token: string; accepted: boolean; fenced: number; unfenced: number };
+
+/** `by` names one process: a replica that restarts gets a new name. */
+export type Event = Fact & { at: number; by: string };
+
+/** Milliseconds on the monotonic clock, which all processes of a host share. */
+export function now(): number {
+  return Number(process.hrtime.bigint()) / 1e6;
+}
+
+/** Writes one process's events. Each is in the kernel's hands when `record` returns, so it survives `kill -9`. */
+export class Recorder {
+  private readonly file: number;
+
+  constructor(
+    folder: string,
+    private readonly by: string,
+  ) {
+    this.file = openSync(join(folder, `${by}.jsonl`), 'a');
+  }
+
+  record(fact: Fact): void {
+    writeSync(this.file, `${JSON.stringify({ at: now(), by: this.by, ...fact })}\n`);
+  }
+}
+
+/** The events of all processes, in order of time. */
+export async function readHistory(folder: string): Promise<Event[]> {
+  const history: Event[] = [];
+  for (const file of readdirSync(folder).filter((name) => name.endsWith('.jsonl'))) {
+    for await (const line of createInterface({ input: createReadStream(join(folder, file)) })) {
+      // A kill can cut a write short at a page boundary.
+      if (line.endsWith('}')) history.push(JSON.parse(line) as Event);
+    }
+  }
+  return history.sort((a, b) => a.at - b.at);
+}
