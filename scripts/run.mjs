@@ -12,7 +12,7 @@ const TASKS = {
   test: { builds: [LIBRARY, TOOLS, SAMPLE_APP], args: ['node_modules/vitest/vitest.mjs', 'run'] },
   chaos: { builds: [LIBRARY, TOOLS], args: ['build/test/chaos/main.js'] },
   soak: { builds: [LIBRARY, TOOLS], args: ['--expose-gc', 'build/test/chaos/soak/main.js'] },
-  bench: { builds: [LIBRARY, TOOLS], args: ['build/bench/main.js'] },
+  bench: { builds: [LIBRARY, TOOLS, SAMPLE_APP], args: ['build/bench/main.js'] },
 };
 
 function packagesAreInstalled() {
