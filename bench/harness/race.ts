@@ -24,6 +24,7 @@ export class ExclusionError extends Error {}
 
 // Time for the job to reach every worker, so that they start together.
 const START_DELAY = 20;
+const START_DELAY_WITH_PROFILER = 500;
 
 /** One call of a lock whose name is new. */
 export function plainJob(contestant: Contestant): Omit<Job, 'callsFile'> {
@@ -43,7 +44,7 @@ export async function race(
   const profileFolder = family === 'ours' && label ? arena.profileFolder : undefined;
   const before = await arena.zookeeper.stats();
 
-  const startAt = now() + START_DELAY;
+  const startAt = now() + (profileFolder ? START_DELAY_WITH_PROFILER : START_DELAY);
   const window = { from: startAt + 1000 * leadIn, to: startAt + 1000 * (leadIn + stretch * seconds) };
   const job = { ...plainJob(contestant), ...usage, startAt, endAt: window.to };
   await Promise.all(
