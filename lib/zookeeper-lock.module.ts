@@ -1,4 +1,5 @@
 import { type DynamicModule, Module, type ModuleMetadata, type Provider } from '@nestjs/common';
+import { LockErrorFilter } from './lock-error.filter';
 import { MethodBinder } from './method-binder';
 import { MODULE_OPTIONS, TESTING_SERVICE } from './tokens';
 import { ChildClient } from './zookeeper/child-client';
@@ -32,7 +33,7 @@ function createModule(options: Provider, imports: ModuleMetadata['imports'] = []
     module: ZookeeperLockModule,
     global: true,
     imports,
-    providers: [options, service, MethodBinder],
+    providers: [options, service, MethodBinder, LockErrorFilter],
     exports: [MODULE_OPTIONS, ZookeeperLockService],
   };
 }

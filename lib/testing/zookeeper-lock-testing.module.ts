@@ -1,4 +1,5 @@
 import { Global, Module } from '@nestjs/common';
+import { LockErrorFilter } from '../lock-error.filter';
 import { MethodBinder } from '../method-binder';
 import { MODULE_OPTIONS, TESTING_SERVICE } from '../tokens';
 import type { ZookeeperLockModuleOptions } from '../zookeeper-lock.options';
@@ -20,6 +21,7 @@ import { LockTester } from './lock-tester';
     { provide: TESTING_SERVICE, inject: [LockTester], useFactory: (tester: LockTester) => tester.service },
     { provide: ZookeeperLockService, useExisting: TESTING_SERVICE },
     MethodBinder,
+    LockErrorFilter,
   ],
   exports: [LockTester, TESTING_SERVICE, ZookeeperLockService],
 })
