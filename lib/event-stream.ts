@@ -20,10 +20,6 @@ export class EventStream implements Reporter {
     if (this.subject.observed) this.subject.next(event);
   }
 
-  warn(message: string): void {
-    logger.warn(message);
-  }
-
   complete(): void {
     this.subject.complete();
   }

@@ -1,8 +1,11 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { LOCK_SERVICE, lockedMethodsOf, type LockHost } from './locked-methods';
-import { markTicks } from './scheduler-bridge';
+import { checkJobs, markTicks } from './scheduler-bridge';
 import { ZookeeperLockService } from './zookeeper-lock.service';
+
+type ValueOf<T> = T extends Map<unknown, infer Value> ? Value : never;
+type Provider = ValueOf<ValueOf<ModulesContainer>['providers']>;
 
 /** Finishes the decorator's wiring where Nest's property injection does not reach. */
 @Injectable()
@@ -11,25 +14,26 @@ export class MethodBinder implements OnModuleInit {
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
     @Inject(ZookeeperLockService) private readonly service: ZookeeperLockService,
   ) {
-    // Nest initialises modules from the largest distance down, and we must come before the scheduler.
-    for (const module of modules.values()) if (module.hasProvider(MethodBinder)) module.distance = Infinity;
+    markTicks(this.providers);
   }
 
   onModuleInit(): void {
-    const instances = new Set<object>();
-    for (const { providers, controllers } of this.modules.values()) {
-      for (const wrapper of [...providers.values(), ...controllers.values()]) {
-        const isStatic = wrapper.isDependencyTreeStatic();
-        const transients = wrapper.getStaticTransientInstances().map((transient) => transient?.instance as unknown);
-        for (const instance of [wrapper.instance as unknown, ...transients]) this.bind(instance);
-        if (isStatic && typeof wrapper.instance === 'object' && wrapper.instance) instances.add(wrapper.instance);
-        if (wrapper.isFactory && (!isStatic || wrapper.isTransient)) {
-          const factory = wrapper.metatype as (...args: unknown[]) => unknown;
-          wrapper.metatype = async (...args: unknown[]) => this.bind(await factory(...args));
-        }
+    for (const provider of this.providers) {
+      const transients = provider.getStaticTransientInstances().map((transient) => transient?.instance as unknown);
+      for (const instance of [provider.instance as unknown, ...transients]) this.bind(instance);
+      if (provider.isFactory && (provider.isTransient || !provider.isDependencyTreeStatic())) {
+        const factory = provider.metatype as (...args: unknown[]) => unknown;
+        provider.metatype = async (...args: unknown[]) => this.bind(await factory(...args));
       }
     }
-    markTicks([...instances]);
+    checkJobs(this.providers);
+  }
+
+  private get providers(): Provider[] {
+    return [...this.modules.values()].flatMap((module) => [
+      ...module.providers.values(),
+      ...module.controllers.values(),
+    ]);
   }
 
   /** Nest injects properties only into objects that it constructs, not into values or what factories return. */

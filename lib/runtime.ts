@@ -1,5 +1,5 @@
 import { LockUnavailableError } from './errors';
-import type { EventStream } from './event-stream';
+import { type EventStream, logger } from './event-stream';
 import { prepareRoot } from './lock/layout';
 import { Locker, SHUTTING_DOWN } from './lock/locker';
 import { Wakeup } from './lock/wakeup';
@@ -7,7 +7,7 @@ import type { Leader } from './schedule/leader';
 import type { Settings } from './settings';
 import type { ClientFactory } from './zookeeper/client';
 import { formatHost } from './zookeeper/connect-string';
-import { Connection } from './zookeeper/connection';
+import { Connection, type ConnectionState } from './zookeeper/connection';
 
 /** Starts and stops the connection and the locker, in step with the application. */
 export class Runtime {
@@ -76,10 +76,11 @@ export class Runtime {
   private async boot(): Promise<Locker> {
     if (this.closing) throw new LockUnavailableError(undefined, SHUTTING_DOWN);
     const { hosts, chroot, rootPath, connectTimeout } = this.settings;
-    const connection = new Connection(this.createClient, this.settings, (state, detail) => {
+    const onState = (state: ConnectionState, detail: string): void => {
       // A boot that fails says why in its error.
       if (this.locker || state === 'connected') this.events.emit({ type: 'connection', state, detail });
-    });
+    };
+    const connection = new Connection(this.createClient, this.settings, onState, (message) => logger.warn(message));
     this.connection = connection;
     const { session } = connection;
     const done = new Wakeup();

@@ -25,35 +25,45 @@ const CRON_OPTIONS = 'SCHEDULE_CRON_OPTIONS';
 const INTERVAL_OPTIONS = 'SCHEDULE_INTERVAL_OPTIONS';
 const SCHEDULER_NAME = 'SCHEDULER_NAME';
 
+/** The part of Nest's record of a provider that we use. */
+export interface ProviderRecord {
+  metatype: unknown;
+  instance: unknown;
+}
+
 /**
  * Makes the scheduler, and nobody else, call each once-per-tick method through an entry that marks the call as a tick.
- * It must run before the scheduler's `onModuleInit`.
+ * The order of `onModuleInit` hooks is not ours to choose, so this must run earlier, while providers are being made.
  */
-export function markTicks(instances: readonly object[]): void {
-  const jobs = new Map<object, Map<string | symbol, string>>();
+export function markTicks(providers: readonly ProviderRecord[]): void {
+  const registry = providers.find(isRegistry);
+  for (const provider of providers.filter(isExplorer)) {
+    class MarkingExplorer extends (provider.metatype as new (...args: unknown[]) => Explorer) {
+      override lookupSchedulers(instance: object, key: string): unknown {
+        if (!scheduledKeysOf(instance).includes(key)) return super.lookupSchedulers(instance, key);
+        return super.lookupSchedulers({ [key]: tickEntry(instance, key, registry?.instance as Registry) }, key);
+      }
+    }
+    // Nest may or may not have constructed it by now.
+    provider.metatype = MarkingExplorer;
+    if (provider.instance) Object.setPrototypeOf(provider.instance, MarkingExplorer.prototype);
+  }
+}
+
+/** Fails the boot where a job could not run once per tick. */
+export function checkJobs(providers: readonly ProviderRecord[]): void {
   const classes = new Map<string, unknown>();
-  for (const instance of instances) {
+  for (const instance of providers.map((provider) => provider.instance as object)) {
     for (const key of scheduledKeysOf(instance)) {
-      const method = Reflect.get(instance, key) as Method;
-      const job = (Reflect.getMetadata(SCHEDULER_NAME, method) as string | undefined) || labelOf(instance, key);
+      const job = jobNameOf(instance, key);
       if ((classes.get(job) ?? instance.constructor) !== instance.constructor) {
         throw new Error(`Two scheduled jobs are called ${job}. Give one a name in its @Cron or @Interval.`);
       }
       classes.set(job, instance.constructor);
-      jobs.set(instance, (jobs.get(instance) ?? new Map<string | symbol, string>()).set(key, job));
     }
   }
-
-  const registry = instances.find((instance) => hasMethod<Registry>(instance, 'getCronJob'));
-  const explorers = instances.filter((instance) => hasMethod<Explorer>(instance, 'lookupSchedulers'));
-  if (!registry || jobs.size === 0) return;
-  if (explorers.length === 0) throw new Error('oncePerTick does not work with this version of @nestjs/schedule');
-  for (const explorer of explorers) {
-    const lookUp = explorer.lookupSchedulers.bind(explorer);
-    explorer.lookupSchedulers = (instance, key) => {
-      const job = jobs.get(instance)?.get(key);
-      return lookUp(job === undefined ? instance : { [key]: tickEntry(instance, key, job, registry) }, key);
-    };
+  if (classes.size > 0 && providers.some(isRegistry) && !providers.some(isExplorer)) {
+    throw new Error('oncePerTick does not work with this version of @nestjs/schedule');
   }
 }
 
@@ -71,25 +81,26 @@ function scheduledKeysOf(instance: object): (string | symbol)[] {
   return keys;
 }
 
-function tickEntry(instance: object, key: string, name: string, registry: Registry): Method {
+function tickEntry(instance: object, key: string, registry: Registry): Method {
   const method = Reflect.get(instance, key) as Method;
-  const entry = copyMetadata(method, (...args: unknown[]) =>
-    ticks.run({ instance, key, job }, () => method.apply(instance, args)),
-  );
-  const job = new OncePerTick(name, timetableOf(entry, registry));
+  let job: OncePerTick | undefined;
+  const entry = copyMetadata(method, (...args: unknown[]) => {
+    // The scheduler registers its jobs at bootstrap, and forgets them as soon as shutdown begins.
+    job ??= new OncePerTick(jobNameOf(instance, key), timetableOf(entry, registry));
+    return ticks.run({ instance, key, job }, () => method.apply(instance, args));
+  });
+  // With a name that we know, we can ask the scheduler's own job for its times, even after a setTime().
+  const cron = Reflect.getMetadata(CRON_OPTIONS, entry) as { name?: string } | undefined;
+  if (cron) Reflect.defineMetadata(CRON_OPTIONS, { ...cron, name: cron.name || randomUUID() }, entry);
   return entry;
 }
 
 function timetableOf(entry: Method, registry: Registry): Timetable {
-  const cron = Reflect.getMetadata(CRON_OPTIONS, entry) as { name?: string } | undefined;
+  const cron = Reflect.getMetadata(CRON_OPTIONS, entry) as { name: string } | undefined;
   if (!cron) return intervalTimetable((Reflect.getMetadata(INTERVAL_OPTIONS, entry) as { timeout: number }).timeout);
-
-  // With a name that we know, we can ask the scheduler's own job, which also follows a later setTime().
-  const name = cron.name || randomUUID();
-  Reflect.defineMetadata(CRON_OPTIONS, { ...cron, name }, entry);
-  let cronJob: { cronTime: CronTime } | undefined;
+  const cronJob = registry.getCronJob(cron.name);
   return cronTimetable((time) => {
-    const { cronTime } = (cronJob ??= registry.getCronJob(name));
+    const { cronTime } = cronJob;
     if (cronTime.realDate) return time < cronTime.source.toMillis() ? cronTime.source.toMillis() : Infinity;
     return cronTime.getNextDateFrom(new Date(time), cronTime.sendAt().zoneName).toMillis();
   });
@@ -99,8 +110,15 @@ function labelOf(instance: object, key: string | symbol): string {
   return `${instance.constructor.name}.${String(key)}`;
 }
 
-function hasMethod<T>(instance: object, name: keyof T): instance is T & object {
-  // On the prototype: some providers are proxies that answer to every property.
-  const prototype = Object.getPrototypeOf(instance) as T | null;
-  return prototype !== null && Object.hasOwn(prototype as object, name);
+function jobNameOf(instance: object, key: string | symbol): string {
+  const given = Reflect.getMetadata(SCHEDULER_NAME, Reflect.get(instance, key) as Method) as string | undefined;
+  return given || labelOf(instance, key);
+}
+
+function isExplorer({ metatype }: ProviderRecord): boolean {
+  return typeof metatype === 'function' && 'lookupSchedulers' in Object(metatype.prototype);
+}
+
+function isRegistry({ metatype }: ProviderRecord): boolean {
+  return typeof metatype === 'function' && metatype.name === 'SchedulerRegistry';
 }

@@ -36,7 +36,7 @@ const SERVICE_CALL = { ...CALL, signal };
 const DECORATOR = { ...CALL, oncePerTick: flag };
 
 export function toSettings(options: ZookeeperLockModuleOptions = {}): Settings {
-  const { connect: servers = connect('127.0.0.1'), ...given } = parse(MODULE, options);
+  const { connect: servers = connect('127.0.0.1'), auth: credentials, ...given } = parse(MODULE, options);
   return {
     rootPath: '/locks',
     sessionTimeout: 10_000,
@@ -45,6 +45,7 @@ export function toSettings(options: ZookeeperLockModuleOptions = {}): Settings {
     retryInterval: Infinity,
     stallTimeout: 60_000,
     shutdownTimeout: 20_000,
+    credentials,
     ...servers,
     ...given,
   };
@@ -145,10 +146,10 @@ function connect(value: unknown): ReturnType<typeof parseConnectString> {
   return parseConnectString(text);
 }
 
-function auth(value: unknown): NonNullable<ClientSettings['auth']> {
+function auth(value: unknown): () => string {
   const { username, password } = (value ?? {}) as Record<string, unknown>;
   if (typeof username !== 'string' || !/^[^:]+$/.test(username.trim()))
     throw new Error('expected a username without ":"');
   if (typeof password !== 'string' || password === '') throw new Error('expected a password');
-  return { username: username.trim(), password };
+  return () => `${username.trim()}:${password}`;
 }

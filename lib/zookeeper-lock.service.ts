@@ -43,7 +43,8 @@ export class ZookeeperLockService
     const call = toCall(runtime.settings, name, options);
     expectFunction('withLock', work);
     const result = await (runtime.locker ?? (await runtime.start())).run(call, work);
-    if (!isObservable(result)) return result;
+    // The first test spares a result that is a proxy, and throws on properties that it does not know.
+    if (!('lift' in Object(result) && isObservable(result))) return result;
     throw new TypeError(
       `${describeLock(call.names.join(', '))} was released before its handler's Observable could run. Declare the ` +
         'method as returning Observable<…>, without async and with Observable imported as a value, or return ' +

@@ -84,8 +84,26 @@ it.each([{ ...auth, password: 'hunter3' }, undefined])('fails at boot with the c
 it('shows the password in no log, handle or process listing', async () => {
   const { locks, logs } = await start();
   const held = await locks.acquire('a');
-  const printed = inspect([logs, locks, held], { depth: null }) + JSON.stringify(held);
+  const pending = await locks.withLock('b', () => [Promise.resolve()]);
+  const printed = inspect([logs, locks, held, pending], { depth: null, showHidden: true }) + JSON.stringify(held);
   expect(printed + execFileSync('ps', ['-Aww', '-o', 'args=']).toString()).not.toContain(auth.password);
+});
+
+it('keeps its lease while ZooKeeper refuses its writes elsewhere', async () => {
+  await start();
+  const { locks } = await startApp({ connect: zookeeper().connect, rootPath: '/mine', sessionTimeout: 2000 });
+  const held = await locks.acquire('a');
+  for (const until = Date.now() + 2500; Date.now() < until;) {
+    await expect(locks.acquire('a', { rootPath: '/locks' })).rejects.toThrow('NoAuth');
+  }
+  expect(held.signal.aborted).toBe(false);
+});
+
+it('says so when its delete is refused', async () => {
+  const { locks } = await startApp({ connect: zookeeper().connect, rootPath: '/upgraded' });
+  // Nest's logger is global, so the newer application records the older one's lines.
+  const { logs } = await locks.withLock('a', () => start({ rootPath: '/upgraded' }));
+  await expect.poll(() => logs.join()).toContain('A lock could not be released. ZooKeeper answered NoAuth');
 });
 
 it('waits for a node that it may not read', async () => {
@@ -93,8 +111,8 @@ it('waits for a node that it may not read', async () => {
   const other = await startOutsider(zookeeper().connect, auth);
   await other.create('/open/a');
   await other.send(['protect', '/open/a']);
-  const waiting = [locks.withLock('a', () => 1), locks.withLock('a', () => 2, { fair: true })];
+  const waiting = locks.withLock('a', () => 1);
   expect(await locks.tryAcquire('a')).toBeNull();
   await other.delete('/open/a');
-  expect(await Promise.all(waiting)).toEqual([1, 2]);
+  expect(await waiting).toBe(1);
 });

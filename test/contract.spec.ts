@@ -132,6 +132,27 @@ describe.each(Object.entries(backends))('on %s', (_, start) => {
     await expect(handle.fencingToken()).rejects.toThrow('it was released');
   });
 
+  it('hands over once when a subscriber releases the same handle again', async () => {
+    const { locks } = await start();
+    const first = locks.acquire('a');
+    const granted: Lock[] = [];
+    times(2, () => locks.acquire('a').then((lock) => granted.push(lock), String));
+    const held = await first;
+    locks.events$.subscribe(() => void held.release());
+    await held.release();
+    await expect.poll(() => granted).not.toEqual([]);
+    await granted[0]!.assertHeld();
+    expect(granted).toHaveLength(1);
+  });
+
+  it('lets a leader stop itself', async () => {
+    const { locks, elsewhere } = await start();
+    const stopped = gate();
+    const leadership = locks.lead('a', (): unknown => leadership.stop().then(stopped.open));
+    await stopped.opened;
+    expect((await elsewhere('a')).name).toBe('a');
+  });
+
   it('gives one of several simultaneous tries the lock', async () => {
     const { locks } = await start();
     expect((await Promise.all(times(10, () => locks.tryAcquire('a')))).filter(Boolean)).toHaveLength(1);
@@ -197,6 +218,18 @@ describe.each(Object.entries(backends))('on %s', (_, start) => {
       await elsewhere('a', ONCE);
       late.open();
       expect(await afterwards).toBeNull();
+    });
+
+    it('never lowers the token when calls with one and with several names nest', async () => {
+      const { locks } = await start();
+      const token = (lock: Lock) => lock.fencingToken();
+      await locks.withLock(['a', 'b'], async (outer) => {
+        const first = await token(outer);
+        expect(await locks.withLock('a', token, reentrant)).toBe(first);
+        const wider = await locks.withLock(['a', 'c'], token, reentrant);
+        expect(wider).toBeGreaterThan(first);
+        expect(await token(outer)).toBeGreaterThanOrEqual(wider);
+      });
     });
 
     it('refuses the write side under the read side, and allows the reverse', async () => {

@@ -42,6 +42,18 @@ describe.each<[string, LockOptions]>([
     expect(states()).toEqual(['connected', 'disconnected', 'expired', 'connected']);
   });
 
+  it('does not blame a holder when the link went silent during the wait', async () => {
+    const { locks, rival, proxy } = await startPair({ sessionTimeout: 60_000 });
+    const theirs = await rival.acquire('a');
+    const waiting = locks.acquire('a', { ...kind, waitTimeout: Infinity });
+    expect(await locks.tryAcquire('a', kind)).toBeNull();
+    proxy.blackHole();
+    await theirs.release();
+    await expect(locks.tryAcquire('a', kind)).rejects.toThrow(LockUnavailableError);
+    proxy.heal();
+    await waiting;
+  });
+
   it('survives a short disconnect, as holder and as waiter', async () => {
     const { locks, rival, proxy, states } = await startPair();
     const [held, theirs] = [await locks.acquire('a', kind), await rival.acquire('b', { fair: !!kind.fair })];
@@ -180,6 +192,19 @@ describe('a replica', () => {
     );
     await expect.poll(() => replica.notes).toEqual(['holding']);
     expect(await locks.withLock('blocked', now)).toBeGreaterThan(await finished);
+  });
+
+  it('keeps its lock after a block during which more replies came than the pipe holds', async () => {
+    const replica = await startReplica({ connect: zookeeper().connect, ...SHORT });
+    const outcome = await replica.run(({ locks, block }) =>
+      locks.withLock('flooded', async (lock) => {
+        const checks = Array.from({ length: 3000 }, () => lock.assertHeld());
+        await new Promise((sent) => process.nextTick(sent));
+        block(3000);
+        return (await Promise.all(checks)).length;
+      }),
+    );
+    expect(outcome).toBe(3000);
   });
 
   it('loses its lock when it stalls beyond stallTimeout, and hands it to no local waiter', async () => {

@@ -1,5 +1,6 @@
 import type { Session } from '../zookeeper/session';
 import type { Mode } from './queue-rule';
+import type { WaitingRoom } from './waiting-room';
 import type { Wakeup } from './wakeup';
 
 /** A node that we may not read cannot be watched, so we look again after this long. */
@@ -12,10 +13,10 @@ export interface Contender {
   readonly path: string;
   readonly mode: Mode;
   retryInterval: number;
-  /** Rung when the attempt is abandoned. */
+  /** Rung when the attempt is abandoned, and when a waiter becomes overdue. */
   readonly wakeup: Wakeup;
+  /** While one of its waiters is overdue, the contender must look whether the lock is still taken, and tell it. */
+  readonly room: Pick<WaitingRoom, 'hasOverdue' | 'timeOutOverdue'>;
   /** Nobody is waiting for the outcome any more. Never goes back to `false`. */
   abandoned: boolean;
-  /** Reports that someone else holds the lock. */
-  onBlocked(): void;
 }

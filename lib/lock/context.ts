@@ -1,12 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { HeldLock, LockOwner } from './held-lock';
+import type { HeldLock } from './held-lock';
 import type { Lock } from './lock';
 
 /** A handler that runs under a lock, and the handlers that it was called from. */
 export interface Scope {
   readonly lock: HeldLock;
-  readonly owner: LockOwner;
-  readonly outer?: Scope;
+  outer?: Scope;
 }
 
 const scopes = new AsyncLocalStorage<Scope>();
@@ -23,6 +22,11 @@ export function heldScope(scope: Scope | undefined): Scope | undefined {
 
 export function currentScope(): Scope | undefined {
   return heldScope(scopes.getStore());
+}
+
+export function runsUnder(lock: HeldLock): boolean {
+  for (let scope = currentScope(); scope; scope = scope.outer) if (scope.lock === lock) return true;
+  return false;
 }
 
 /**

@@ -14,10 +14,10 @@ export async function createWithRetry(
   contender: Contender,
   deference: number,
 ): Promise<OwnedNode | 'folder' | undefined> {
-  const { session, root, path, wakeup } = contender;
+  const { session, root, path, wakeup, room } = contender;
   while (!contender.abandoned) {
     const facts = { session, root, path, data: holderData(), isQueueEntry: false, createdAt: monotonicNow() };
-    const isDeferring = deference-- > 0;
+    const isDeferring = deference-- > 0 && !room.hasOverdue;
     if (!isDeferring) {
       const created = await session.persist(['create', path, facts.data, NodeKind.Ephemeral]);
       if (created.code === Code.Ok) return new OwnedNode(facts);
@@ -41,8 +41,8 @@ export async function createWithRetry(
         deference = 0;
         continue;
       }
-      contender.onBlocked();
-      if (contender.abandoned) break;
+      room.timeOutOverdue(facts.createdAt);
+      if (contender.abandoned || room.hasOverdue) continue;
       await wakeup.sleep(Math.min(contender.retryInterval, code === Code.NoAuth ? UNWATCHABLE_RETRY : Infinity));
     } finally {
       session.unwatch(path, wakeup.ring);

@@ -9,8 +9,7 @@ export type LockEvent =
   | { type: 'tickSkipped'; name: string; job: string; reason: string }
   | { type: 'connection'; state: ConnectionState; detail: string };
 
-/** Where the lock logic says what happens. No method throws. */
+/** Where the lock logic says what happens. It never throws. */
 export interface Reporter {
   emit(event: LockEvent): void;
-  warn(message: string): void;
 }

@@ -11,19 +11,18 @@ export interface Grantor {
 export class Grant implements Grantor {
   isReleased = false;
   onLost?: (reason: string) => void;
+  token?: Promise<bigint>;
   private guest?: Grant;
   private guests?: WaitingRoom;
-  private token?: Promise<bigint>;
 
   constructor(
     readonly turn: Turn,
     private readonly grantor: Grantor,
   ) {}
 
-  /** A guest shares its host's token: they are one holder. */
-  fencingToken(): Promise<bigint> {
-    if (this.grantor instanceof Grant) return this.grantor.fencingToken();
-    return (this.token ??= this.turn.nextToken());
+  /** The outermost grant. It keeps the token, because a host and its guests are one holder. */
+  get host(): Grant {
+    return this.grantor instanceof Grant ? this.grantor.host : this;
   }
 
   enter(wait: Wait): Grant | Promise<Grant> {
@@ -31,7 +30,7 @@ export class Grant implements Grantor {
     if (lost) throw new LockLostError(wait.name, lost);
     if (!this.guest) return (this.guest = new Grant(this.turn, this));
     this.guests ??= new WaitingRoom();
-    this.guests.markTaken();
+    this.guests.isHeldHere = true;
     return this.guests.wait(wait);
   }
 

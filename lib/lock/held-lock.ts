@@ -2,7 +2,7 @@ import { LockLostError } from '../errors';
 import { monotonicNow } from '../zookeeper/clock';
 import type { Grant } from './grant';
 import type { Lock } from './lock';
-import { toToken } from './turn';
+import { jointToken } from './turn';
 
 export interface LockOwner {
   onLost(lock: HeldLock, reason: string): void;
@@ -19,7 +19,6 @@ export class HeldLock implements Lock {
   readonly #grants: readonly Grant[];
   readonly #owner: LockOwner;
   #controller?: AbortController;
-  #token?: Promise<bigint>;
   #releasing?: Promise<void>;
 
   constructor(
@@ -52,18 +51,26 @@ export class HeldLock implements Lock {
     (this.#controller ??= new AbortController()).abort(new LockLostError(this.name, reason));
   }
 
-  /** If a pause has left it in doubt whether the lock is still held, a promise that resolves once that is known. */
-  settleDoubt(): Promise<void> | undefined {
-    if (this.lost) return undefined;
-    for (const { turn } of this.#grants) {
-      const { lease } = turn.node.session;
-      if (!lease.isFresh) return lease.confirm().then(() => this.settleDoubt());
+  /**
+   * Calls `then` once it is certain whether the lock is still held, which is at once unless a pause has left it in
+   * doubt. The call comes in the same tick as the check, so that no pause of ours can come between them.
+   */
+  whenCertain<T>(then: () => T | Promise<T>): T | Promise<T> {
+    if (!this.lost) {
+      for (const { turn } of this.#grants) {
+        const { lease } = turn.node.session;
+        if (!lease.isFresh) return lease.confirm().then(() => this.whenCertain(then));
+      }
     }
-    return undefined;
+    return then();
+  }
+
+  isOwnedBy(owner: LockOwner): boolean {
+    return this.#owner === owner;
   }
 
   fencingToken(): Promise<bigint> {
-    return this.#whileHeld(() => (this.#token ??= this.#issueToken()));
+    return this.#whileHeld(() => this.#token());
   }
 
   async assertHeld(): Promise<void> {
@@ -79,29 +86,33 @@ export class HeldLock implements Lock {
   }
 
   async #release(): Promise<void> {
+    // A subscriber may call release() again before the first call has returned.
+    if (this.isReleased) return;
     this.isReleased = true;
-    const doubt = this.settleDoubt();
-    if (doubt) await doubt;
     const grants = this.#grants;
-    const removal = grants.length === 1 ? grants[0]!.release() : releaseAll(grants);
+    const removal = this.whenCertain(() => (grants.length === 1 ? grants[0]!.release() : releaseAll(grants)));
     if (removal) await removal;
     for (const grant of grants) grant.onLost = undefined;
     this.#owner.onReleased(this);
   }
 
-  /** For several names, the token comes from writes made while all are held, so it is the newest for each of them. */
-  async #issueToken(): Promise<bigint> {
-    if (this.#grants.length === 1) return this.#grants[0]!.fencingToken();
-    const stats = await Promise.all(this.#grants.map(({ turn }) => turn.stamp()));
-    return toToken(Math.min(...stats.map(({ mzxid }) => mzxid)));
+  #token(): Promise<bigint> {
+    const hosts = this.#grants.map(({ host }) => host);
+    const known = hosts[0]!.token;
+    if (known && hosts.every(({ token }) => token === known)) return known;
+    const token = hosts.length === 1 ? hosts[0]!.turn.nextToken() : jointToken(hosts.map(({ turn }) => turn));
+    for (const host of hosts) host.token = token;
+    token.catch(() => {
+      for (const host of hosts) if (host.token === token) host.token = undefined;
+    });
+    return token;
   }
 
   async #whileHeld<T>(ask: () => Promise<T>): Promise<T> {
     try {
       if (this.lost || this.isReleased) throw new Error(this.lost ?? 'it was released');
       const answer = await ask();
-      await this.settleDoubt();
-      if (this.lost) throw new Error(this.lost);
+      if (await this.whenCertain(() => this.lost)) throw new Error(this.lost);
       return answer;
     } catch (error) {
       throw new LockLostError(this.name, (error as Error).message);

@@ -27,10 +27,9 @@ export interface LineOwner {
 export class Line {
   /** Resolves when the line has no callers and no node left. */
   finished?: Promise<void>;
-  private readonly room = new WaitingRoom(() => this.abandon());
+  private readonly room = new WaitingRoom(() => this.onRoomChange());
   private readonly wakeup = new Wakeup();
   private contender?: Contender;
-  private turn?: Turn;
   private retryInterval = Infinity;
 
   constructor(
@@ -57,7 +56,6 @@ export class Line {
     while (room.size > 0) {
       const { session, watchers } = owner.connection;
       if (!session.isReachable) {
-        room.markUnknown();
         watchers.add(this.wakeup.ring);
         await this.wakeup.sleep();
         watchers.delete(this.wakeup.ring);
@@ -73,21 +71,18 @@ export class Line {
       this.contender = undefined;
       deference = 0;
       if (node && room.size > 0) {
-        this.turn = new Turn(node, this.path, this.kind.mode, room);
-        await this.turn.over;
-        if (this.turn.wasCutShort) deference = DEFERENCE_AFTER_TURN;
+        const turn = new Turn(node, this.path, this.kind.mode, room);
+        await turn.over;
+        if (turn.wasCutShort) deference = DEFERENCE_AFTER_TURN;
       } else await node?.remove();
     }
     owner.onLineIdle(this.path, this);
   }
 
   private async contend(session: Session, deference: number): Promise<OwnedNode | undefined> {
-    const { path, wakeup, retryInterval } = this;
+    const { path, wakeup, room, retryInterval } = this;
     const { root, mode, isOrdered } = this.kind;
-    const onBlocked = (): void => {
-      if (!contender.abandoned) this.room.markTaken();
-    };
-    const contender: Contender = { session, root, path, mode, retryInterval, wakeup, abandoned: false, onBlocked };
+    const contender: Contender = { session, root, path, mode, retryInterval, wakeup, room, abandoned: false };
     this.contender = contender;
     const preparing = this.owner.prepare(session, root);
     if (preparing) await preparing;
@@ -95,9 +90,8 @@ export class Line {
     return node === 'folder' ? this.owner.enterQueue(contender) : node;
   }
 
-  private abandon(): void {
-    if (this.contender) this.contender.abandoned = true;
-    if (!this.turn || this.turn.node.isRemoving) this.room.markUnknown();
+  private onRoomChange(): void {
+    if (this.contender && this.room.size === 0) this.contender.abandoned = true;
     this.wakeup.ring();
   }
 }

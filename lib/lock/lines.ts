@@ -2,7 +2,6 @@ import { LockTimeoutError } from '../errors';
 import type { Connection } from '../zookeeper/connection';
 import type { Session } from '../zookeeper/session';
 import type { Contender } from './contender';
-import type { Reporter } from './events';
 import type { Grant } from './grant';
 import { prepareRoot } from './layout';
 import { Line, type LineOwner } from './line';
@@ -22,10 +21,7 @@ export class Lines implements LineOwner {
   private readonly plainLines = new Map<string, Line>();
   private readonly sessions = new WeakMap<Session, SessionState>();
 
-  constructor(
-    readonly connection: Connection,
-    private readonly reporter: Reporter,
-  ) {}
+  constructor(readonly connection: Connection) {}
 
   join(path: string, wait: Wait): Promise<Grant> {
     if (wait.call.isOrdered) return this.joinAlone(path, wait);
@@ -48,7 +44,7 @@ export class Lines implements LineOwner {
       const onIdle = (): void => {
         if (queues.get(path) === queue) queues.delete(path);
       };
-      queue = new OrderedQueue(session, root, path, { recentFolders, onIdle, reporter: this.reporter });
+      queue = new OrderedQueue(session, root, path, { recentFolders, onIdle });
       queues.set(path, queue);
     }
     return queue.enter(contender);

@@ -26,7 +26,7 @@ export class Locker implements LockOwner {
     readonly connection: Connection,
     readonly reporter: Reporter,
   ) {
-    this.lines = new Lines(connection, reporter);
+    this.lines = new Lines(connection);
   }
 
   /** Why a new call would be refused at once, if it would. */
@@ -45,14 +45,18 @@ export class Locker implements LockOwner {
 
   async run<T>(call: Call, work: (lock: HeldLock) => T | Promise<T>): Promise<T> {
     const outer = currentScope();
-    let lock: HeldLock | undefined;
+    let scope: Scope | undefined;
     let result: T;
     try {
-      result = await this.obtain(call, outer, (held) => runInScope({ lock: (lock = held), owner: this, outer }, work));
+      result = await this.obtain(call, outer, (lock) => runInScope((scope = { lock, outer }), work));
     } finally {
-      await lock?.release();
+      if (scope) {
+        // Or a handler that starts its own next run would keep all earlier runs in memory.
+        scope.outer = heldScope(scope.outer);
+        await scope.lock.release();
+      }
     }
-    if (lock?.lost) throw new LockLostError(lock.name, lock.lost, result);
+    if (scope?.lock.lost) throw new LockLostError(scope.lock.name, scope.lock.lost, result);
     return result;
   }
 
@@ -84,7 +88,7 @@ export class Locker implements LockOwner {
     if (listeners) for (const listener of listeners) listener();
   }
 
-  /** Calls `use` in the same tick as the last check of the lock, so that no pause of ours can come between them. */
+  /** A grant that is lost before `use` could be called is not the caller's concern: it waits again. */
   private async obtain<T>(call: Call, outer: Scope | undefined, use: (lock: HeldLock) => T | Promise<T>): Promise<T> {
     const { names, waitTimeout } = call;
     const name = names.length === 1 ? names[0]! : names.join(', ');
@@ -103,8 +107,9 @@ export class Locker implements LockOwner {
       const lock = new HeldLock(name, grants, this);
       this.held.set(lock, undefined);
       this.reporter.emit({ type: 'acquired', name, waitTime: lock.acquiredAt - startedAt });
-      for (let doubt = lock.settleDoubt(); doubt; doubt = lock.settleDoubt()) await doubt;
-      if (!lock.lost) return use(lock);
+      const outcome = lock.whenCertain(() => (lock.lost ? undefined : { value: use(lock) }));
+      const used = outcome instanceof Promise ? await outcome : outcome;
+      if (used) return used.value;
       await lock.release();
       if (timeLeft() <= 0) throw new LockUnavailableError(name, `it was lost as it was granted (${lock.lost})`);
     }
@@ -131,7 +136,7 @@ export class Locker implements LockOwner {
 
   private findEnclosing(path: string, innermost: Scope): Grant | undefined {
     for (let scope = heldScope(innermost); scope; scope = heldScope(scope.outer)) {
-      const grant = scope.owner === this ? scope.lock.grants.find(({ turn }) => turn.path === path) : undefined;
+      const grant = scope.lock.isOwnedBy(this) ? scope.lock.grants.find(({ turn }) => turn.path === path) : undefined;
       if (grant) return grant;
     }
     return undefined;

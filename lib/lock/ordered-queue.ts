@@ -4,7 +4,6 @@ import { monotonicNow } from '../zookeeper/clock';
 import { protect } from '../zookeeper/folders';
 import type { Session } from '../zookeeper/session';
 import { type Contender, UNWATCHABLE_RETRY } from './contender';
-import type { Reporter } from './events';
 import { holderData, prepareRoot } from './layout';
 import { OwnedNode } from './owned-node';
 import { blockersOf, countHolders, type Entry, entryPrefix, parseQueue, prefixOf, UNORDERED } from './queue-rule';
@@ -19,7 +18,6 @@ let ticketCount = 0;
 
 interface Ticket {
   readonly contender: Contender;
-  readonly serial: number;
   /** Unique, so that the entry is recognised even if the reply to its create is lost. */
   readonly prefix: string;
   readonly data: string;
@@ -32,7 +30,6 @@ interface Ticket {
 export interface QueueOwner {
   /** Spares the create of a folder that was there a moment ago. Only a hint. */
   readonly recentFolders: Set<string>;
-  readonly reporter: Reporter;
   onIdle(): void;
 }
 
@@ -48,7 +45,7 @@ export class OrderedQueue {
   private readonly wakeup = new Wakeup();
   private readonly ownEntries = new Set<string>();
   private readonly watched = new Map<string, () => void>();
-  private readonly notYetBlocked = new Set<Ticket>();
+  private readonly overdue = new Set<Ticket>();
   /** The folder's sequence counter is used up. More entries would only keep it from being removed. */
   private isExhausted = false;
   private isServing = false;
@@ -62,15 +59,20 @@ export class OrderedQueue {
 
   /** Resolves with the entry once it holds, or with `undefined` if the attempt was abandoned and has left none. */
   async enter(contender: Contender): Promise<OwnedNode | undefined> {
-    const serial = ticketCount++;
-    const prefix = entryPrefix(`${PROCESS_ID}.${serial.toString(36)}`, contender.mode);
-    const ticket: Ticket = { contender, serial, prefix, data: holderData(), isUnsettled: false };
+    const prefix = entryPrefix(`${PROCESS_ID}.${(ticketCount++).toString(36)}`, contender.mode);
+    const ticket: Ticket = { contender, prefix, data: holderData(), isUnsettled: false };
     this.tickets.add(ticket);
-    this.notYetBlocked.add(ticket);
+    if (contender.room.hasOverdue) this.overdue.add(ticket);
+    contender.wakeup.reset();
     if (this.isServing) this.wakeup.ring();
     else void this.serve();
 
-    while (!ticket.outcome && (!contender.abandoned || ticket.isUnsettled)) await contender.wakeup.sleep();
+    while (!ticket.outcome && (!contender.abandoned || ticket.isUnsettled)) {
+      await contender.wakeup.sleep();
+      if (ticket.outcome || !contender.room.hasOverdue) continue;
+      this.overdue.add(ticket);
+      this.wakeup.ring();
+    }
     if (ticket.outcome === 'admitted') return ticket.node;
     this.settle(ticket, ticket.outcome);
     if (this.tickets.size === 0) this.wakeup.ring();
@@ -99,7 +101,7 @@ export class OrderedQueue {
   private async advance(): Promise<number> {
     const { session, path } = this;
     const { recentFolders } = this.owner;
-    const arrivals = ticketCount;
+    const askedAt = monotonicNow();
     this.wakeup.reset();
     const front: Ticket[] = [];
     for (const ticket of this.tickets) if (front.push(ticket) === MAX_WAITING_ENTRIES) break;
@@ -122,16 +124,14 @@ export class OrderedQueue {
     else recentFolders.delete(path);
 
     for (const reply of creates) expectOk(reply, path, Code.ConnectionLoss, Code.NoNode, Code.NoChildrenForEphemerals);
-    if (creates.some(({ code }) => code === Code.NoChildrenForEphemerals)) return this.awaitPlainHolder(arrivals);
+    if (creates.some(({ code }) => code === Code.NoChildrenForEphemerals)) return this.awaitPlainHolder(askedAt);
     if (hasWrapped) {
-      this.owner.reporter.warn(
-        `The sequence counter of ${path} is used up. Callers wait until the empty folder is removed.`,
-      );
+      session.warn(`The sequence counter of ${path} is used up. Callers wait until the empty folder is removed.`);
       this.isExhausted = (await this.watch(path)).code === Code.Ok;
     }
     const lacksEntries = front.some((ticket) => !ticket.node && this.tickets.has(ticket));
     if (!this.isExhausted && (lacksEntries || firstWaiting === undefined)) return 0;
-    this.reportBlocked(arrivals);
+    this.reportBlocked(askedAt);
     return firstWaiting === undefined ? Infinity : this.awaitBlockers(blockersOf(queue, firstWaiting));
   }
 
@@ -203,23 +203,22 @@ export class OrderedQueue {
   private settle(ticket: Ticket, outcome: Ticket['outcome']): void {
     ticket.outcome = outcome;
     this.tickets.delete(ticket);
-    this.notYetBlocked.delete(ticket);
+    this.overdue.delete(ticket);
     ticket.contender.wakeup.ring();
   }
 
-  /** Only to those who arrived before the listing was asked for: for the others it may be out of date. */
-  private reportBlocked(arrivals: number): void {
-    for (const ticket of this.notYetBlocked) {
-      if (ticket.serial >= arrivals) break;
-      this.notYetBlocked.delete(ticket);
-      ticket.contender.onBlocked();
+  private reportBlocked(askedAt: number): void {
+    for (const ticket of this.overdue) {
+      const { room } = ticket.contender;
+      room.timeOutOverdue(askedAt);
+      if (!room.hasOverdue) this.overdue.delete(ticket);
     }
   }
 
-  private async awaitPlainHolder(arrivals: number): Promise<number> {
+  private async awaitPlainHolder(askedAt: number): Promise<number> {
     const { code, stat } = await this.watch(this.path);
     if (code === Code.NoNode || stat?.owner === 'none') return 0;
-    this.reportBlocked(arrivals);
+    this.reportBlocked(askedAt);
     return code === Code.NoAuth ? UNWATCHABLE_RETRY : Infinity;
   }
 

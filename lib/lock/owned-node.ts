@@ -1,5 +1,14 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { ANY_VERSION, Code, expectOk, HEARTBEAT, type Reply, type Request, type Stat } from '../zookeeper/client';
+import {
+  ANY_VERSION,
+  Code,
+  expectOk,
+  HEARTBEAT,
+  type Reply,
+  type Request,
+  type Stat,
+  ZnodeError,
+} from '../zookeeper/client';
 import { monotonicNow } from '../zookeeper/clock';
 import type { Leaseholder } from '../zookeeper/lease';
 import type { Session } from '../zookeeper/session';
@@ -32,7 +41,7 @@ export class OwnedNode implements Leaseholder {
   private watchTimer?: NodeJS.Timeout;
   private watcher?: () => void;
   private questions?: Set<(error: Error) => void>;
-  private removal?: { attempt: Promise<boolean>; gone: Promise<void> };
+  private removal?: { attempt: Promise<Code>; gone: Promise<void> };
 
   constructor(readonly facts: NodeFacts) {
     this.session = facts.session;
@@ -101,23 +110,32 @@ export class OwnedNode implements Leaseholder {
     return this.session.isReachable ? this.session.whileAnswering(this.removal!.attempt) : undefined;
   }
 
-  private async keepDeleting(firstAttempt: Promise<boolean>): Promise<void> {
-    for (let attempt = firstAttempt; !(await attempt); attempt = this.deleteIfOurs(false)) {
-      // Returns once there is a connection again. If there was one all along, the delete was refused.
-      if (this.session.isReachable) await delay(REFUSED_DELETE_RETRY, undefined, { ref: false });
-      else await this.session.persist(HEARTBEAT);
+  private async keepDeleting(firstAttempt: Promise<Code>): Promise<void> {
+    let hasWarned = false;
+    for (let code = await firstAttempt; !this.isGone(code); code = await this.deleteIfOurs(false)) {
+      if (code === Code.ConnectionLoss) {
+        await this.session.persist(HEARTBEAT);
+        continue;
+      }
+      if (!hasWarned)
+        this.session.warn(`A lock could not be released. ${new ZnodeError(code, this.facts.path).message}`);
+      hasWarned = true;
+      await delay(REFUSED_DELETE_RETRY, undefined, { ref: false });
     }
     this.onGone?.();
   }
 
-  /** Resolves with whether the node is gone. */
-  private async deleteIfOurs(isFirstAttempt: boolean): Promise<boolean> {
+  private isGone(code: Code): boolean {
+    return code === Code.Ok || code === Code.NoNode || this.session.ended;
+  }
+
+  private async deleteIfOurs(isFirstAttempt: boolean): Promise<Code> {
     const { path, isQueueEntry, createdAt } = this.facts;
     const isCertain = isQueueEntry || (isFirstAttempt && !this.lost && monotonicNow() - createdAt < LONG_HOLD);
     let reply = isCertain ? undefined : await this.session.send(['get', path, false]);
     if (!reply || reply.stat?.owner === 'us') reply = await this.session.send(['delete', path]);
     if (isFirstAttempt && isMissing(reply)) this.lose(DELETED);
-    return reply.code === Code.Ok || reply.code === Code.NoNode || this.session.ended;
+    return reply.code;
   }
 
   private async watch(): Promise<void> {

@@ -73,12 +73,18 @@ export class Turn implements Grantor {
   private finish(): void {
     if (this.node.isRemoving) return;
     this.wasCutShort = this.room.size > 0;
-    if (!this.wasCutShort) this.room.markUnknown();
+    this.room.isHeldHere = false;
     this.end(this.node.remove());
   }
 }
 
-export function toToken(zxid: number, index = 0): bigint {
+/** For several names: from writes made while all are held, so it is the newest for each of them. */
+export async function jointToken(turns: Turn[]): Promise<bigint> {
+  const stats = await Promise.all(turns.map((turn) => turn.stamp()));
+  return toToken(Math.min(...stats.map(({ mzxid }) => mzxid)));
+}
+
+function toToken(zxid: number, index = 0): bigint {
   // The addon reports a zxid as a double, and the token must fit 63 bits. Both hold for two million leader elections.
   if (!Number.isSafeInteger(zxid)) throw new RangeError(`The zxid ${zxid} is too large for a fencing token`);
   return (BigInt(zxid) << TOKEN_BITS) | BigInt(index);

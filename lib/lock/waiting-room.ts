@@ -1,4 +1,5 @@
 import { LockTimeoutError, LockUnavailableError } from '../errors';
+import { monotonicNow } from '../zookeeper/clock';
 import type { Connection } from '../zookeeper/connection';
 import { onAbort } from './abort-listeners';
 import type { Call } from './call';
@@ -34,11 +35,17 @@ export class WaitingRoom {
   private readonly waiters = new Set<Waiter>();
   /** A fresh iterator would walk over the gaps that earlier waiters left, which is quadratic in all. */
   private cursor?: Iterator<Waiter, undefined>;
-  /** Out of time, but it is not yet known whether the lock is free. */
-  private overdue?: Set<Waiter>;
-  private isTaken = false;
+  /** Out of time, since when. Whether that is a timeout or an outage depends on ZooKeeper's next answer. */
+  private overdue?: Map<Waiter, number>;
+  /** A caller in this process holds the lock, so a wait that runs out is a timeout for certain. */
+  isHeldHere = false;
 
-  constructor(private readonly onDeserted?: () => void) {}
+  /** @param onChange Called when the last waiter has given up, or one has become overdue. */
+  constructor(private readonly onChange?: () => void) {}
+
+  get hasOverdue(): boolean {
+    return this.overdue !== undefined && this.overdue.size > 0;
+  }
 
   get size(): number {
     return this.waiters.size;
@@ -61,23 +68,21 @@ export class WaitingRoom {
     const waiter = (this.cursor ??= this.waiters.values()).next().value!;
     this.remove(waiter);
     waiter.resolve(grant);
-    this.markTaken();
+    this.isHeldHere = true;
+    this.timeOutOverdue(Infinity);
   }
 
-  /** Someone is known to hold the lock, so a wait that runs out is a timeout. */
-  markTaken(): void {
-    this.isTaken = true;
-    if (this.overdue) for (const waiter of this.overdue) this.dismiss(waiter, timeoutError(waiter.wait));
-  }
-
-  markUnknown(): void {
-    this.isTaken = false;
+  /** Someone else held the lock at this time or later. That settles it for those who were overdue by then. */
+  timeOutOverdue(time: number): void {
+    for (const [waiter, since] of this.overdue ?? []) {
+      if (since <= time) this.dismiss(waiter, timeoutError(waiter.wait));
+    }
   }
 
   dismiss(waiter: Waiter, error: unknown): void {
     this.remove(waiter);
     waiter.reject(error);
-    if (this.waiters.size === 0) this.onDeserted?.();
+    if (this.waiters.size === 0) this.onChange?.();
   }
 
   dismissAll(errorFor: (name: string) => Error): void {
@@ -92,10 +97,11 @@ export class WaitingRoom {
       this.dismiss(waiter, new LockUnavailableError(name, reason));
     };
     if (!session.isReachable) giveUp();
-    else if (this.isTaken) this.dismiss(waiter, timeoutError(waiter.wait));
+    else if (this.isHeldHere) this.dismiss(waiter, timeoutError(waiter.wait));
     else {
-      (this.overdue ??= new Set()).add(waiter);
+      (this.overdue ??= new Map()).set(waiter, monotonicNow());
       waiter.stopExtraTime = session.onSilence(giveUp);
+      this.onChange?.();
     }
   }
 

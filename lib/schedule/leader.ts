@@ -1,4 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { runsUnder } from '../lock/context';
 import type { HeldLock } from '../lock/held-lock';
 import type { Lock } from '../lock/lock';
 
@@ -30,7 +31,8 @@ export class Leader implements Leadership {
   stop(): Promise<void> {
     this.#stopping.abort();
     this.#lock?.interrupt('this replica is stepping down');
-    return this.finished;
+    // Called from the work itself, it would wait for itself.
+    return this.#lock && runsUnder(this.#lock) ? Promise.resolve() : this.finished;
   }
 
   async #campaign(campaign: Campaign): Promise<void> {

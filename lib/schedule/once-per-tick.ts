@@ -10,91 +10,120 @@ import { parseRecord, recordPath, type TickRecord } from './tick-record';
 import { MAX_CLOCK_SKEW, type Timetable } from './timetable';
 
 /** Replicas with skewed clocks fire different ticks at the same moment, and a short run must not cost one of them. */
-const WAIT_FOR_SHORT_RUN = 200;
+const WAIT_FOR_SHORT_RUN = 250;
+/** Time zones differ by multiples of this. A round correction leaves replicas that agree with each other in step. */
+const CORRECTION_STEP = 900_000;
 const ALREADY_RUN = 'it has run already';
-const STILL_RUNNING = 'the last run is still going';
+
+interface Firing {
+  readonly locker: Locker;
+  readonly call: Call;
+  /** Of the job's record. */
+  readonly path: string;
+  readonly at: number;
+  readonly monotonicAt: number;
+}
 
 /** One scheduled method in this process. Of all replicas that fire a tick, it lets one run. */
 export class OncePerTick {
-  private isWaiting = false;
+  private waiting?: Firing;
+  /** What to add to this replica's clock. Zero unless it is far from ZooKeeper's; unknown until the first claim. */
+  private correction?: number;
 
   constructor(
-    readonly job: string,
+    private readonly job: string,
     private readonly timetable: Timetable,
   ) {}
 
   /**
-   * Resolves with `undefined` if the tick is skipped, and rejects if it is missed.
+   * Runs the work, or skips it. Rejects if the tick is missed.
    *
    * @param patience How long the tick waits while something other than its own job holds the lock.
    */
-  async fire<T>(locker: Locker, call: Call, patience: number, work: () => T): Promise<T | undefined> {
-    const fired = { at: Date.now(), monotonic: monotonicNow() };
-    const name = call.names.join(', ');
-    const skip = (reason: string): undefined => {
-      locker.reporter.emit({ type: 'tickSkipped', name, job: this.job, reason });
-    };
-    const missed = (cause: Error): Error =>
-      new LockUnavailableError(name, `a tick of ${this.job} was missed (${cause.message})`, cause);
-
-    if (this.isWaiting) {
-      const { session } = locker.connection;
-      if (!session.isReachable) throw missed(new Error(`no connection: ${session.detail}`));
-      return skip('an earlier tick is still waiting for the lock');
-    }
+  async fire(locker: Locker, call: Call, patience: number, work: () => unknown): Promise<void> {
     const path = recordPath(call.root, call.names[0]!, this.job);
+    const firing: Firing = { locker, call, path, at: Date.now(), monotonicAt: monotonicNow() };
+    const name = call.names.join(', ');
     let hasStarted = false;
-    let state: 'run' | 'running' | 'open' | 'unknown' = 'unknown';
-    this.isWaiting = true;
+    let reason: string | undefined;
     try {
-      state = await this.peek(locker, path, fired.at);
-      if (state === 'run') return skip(ALREADY_RUN);
-      const waitTimeout = { running: WAIT_FOR_SHORT_RUN, open: patience, unknown: call.waitTimeout }[state];
-      return await locker.run({ ...call, waitTimeout }, async (lock) => {
-        if (!(await this.claim(locker, lock, call.root, path, fired))) return skip(ALREADY_RUN);
-        for (let doubt = lock.settleDoubt(); doubt; doubt = lock.settleDoubt()) await doubt;
-        if (lock.lost) throw new Error(lock.lost);
-        [hasStarted, this.isWaiting] = [true, false];
+      reason = await this.runUnlessSkipped(firing, patience, () => {
+        [hasStarted, this.waiting] = [true, undefined];
         return work();
       });
     } catch (error) {
       if (hasStarted) throw error;
-      if (error instanceof LockTimeoutError) return skip(state === 'running' ? STILL_RUNNING : 'the lock stayed taken');
-      if (locker.refusal === SHUTTING_DOWN) return skip(SHUTTING_DOWN);
-      throw missed(error as Error);
+      if (locker.refusal !== SHUTTING_DOWN) {
+        throw new LockUnavailableError(name, `a tick of ${this.job} was missed (${(error as Error).message})`, error);
+      }
+      reason = SHUTTING_DOWN;
     } finally {
-      if (!hasStarted) this.isWaiting = false;
+      if (this.waiting === firing) this.waiting = undefined;
+    }
+    if (reason) locker.reporter.emit({ type: 'tickSkipped', name, job: this.job, reason });
+  }
+
+  /** Resolves with the reason if the tick is skipped. */
+  private async runUnlessSkipped(firing: Firing, patience: number, work: () => unknown): Promise<string | undefined> {
+    const { locker, call } = firing;
+    if (this.waiting) {
+      const { session } = locker.connection;
+      if (!session.isReachable) throw new Error(`no connection: ${session.detail}`);
+      return 'an earlier tick is still waiting for the lock';
+    }
+    this.waiting = firing;
+    for (let isFirstTry = true; ; isFirstTry = false) {
+      const state = await this.peek(firing);
+      if (state === 'run') return ALREADY_RUN;
+      if (state === 'running' && !isFirstTry) return 'the last run is still going';
+      const signal = isFirstTry ? AbortSignal.timeout(WAIT_FOR_SHORT_RUN) : undefined;
+      let wasGranted = false;
+      try {
+        const waitTimeout = state === 'unknown' ? call.waitTimeout : patience;
+        return await locker.run({ ...call, waitTimeout, signal }, async (lock) => {
+          wasGranted = true;
+          if (!(await this.claim(firing, lock))) return ALREADY_RUN;
+          await lock.whenCertain(() => (lock.lost ? Promise.reject(new Error(lock.lost)) : work()));
+          return undefined;
+        });
+      } catch (error) {
+        const isTimeout = error instanceof LockTimeoutError;
+        if (wasGranted || (!isTimeout && error !== signal?.reason)) throw error;
+        if (isTimeout && patience < Infinity) return `the lock stayed taken for its waitTimeout of ${patience} ms`;
+      }
     }
   }
 
   /** A look without the lock. It decides only whether, and for how long, to wait for it. */
-  private async peek(locker: Locker, path: string, firedAt: number): Promise<'run' | 'running' | 'open' | 'unknown'> {
+  private async peek({ locker, path, at }: Firing): Promise<'run' | 'running' | 'open' | 'unknown'> {
     const { session } = locker.connection;
     const reply = session.isReachable ? await session.whileAnswering(session.send(['get', path, false])) : undefined;
     if (reply?.code !== Code.Ok && reply?.code !== Code.NoNode) return 'unknown';
     const { ran, holder } = parseRecord(path, reply.data);
-    if (this.timetable.followsLocalClock && !this.timetable.claim(ran, firedAt)) return 'run';
+    if (this.correction !== undefined && !this.timetable.claim(ran, at + this.correction)) return 'run';
     const node = holder && (await session.whileAnswering(session.send(['get', holder.node, false])));
     return holder && node?.stat?.czxid === holder.czxid ? 'running' : 'open';
   }
 
+  /** The time of the firing, given the time that ZooKeeper's clock shows now. */
+  private timeOf({ locker, at, monotonicAt }: Firing, serverNow: number): number {
+    const byServer = Math.round(serverNow - (monotonicNow() - monotonicAt));
+    if (!this.timetable.followsLocalClock) return byServer;
+    this.correction ??= 0;
+    if (Math.abs(at + this.correction - byServer) > MAX_CLOCK_SKEW) {
+      this.correction = Math.round((byServer - at) / CORRECTION_STEP) * CORRECTION_STEP;
+      locker.connection.session.warn(`This clock is ${at - byServer} ms off ZooKeeper's; ${this.job} allows for that.`);
+    }
+    return at + this.correction;
+  }
+
   /** Records the tick before it runs, so that it runs at most once. Resolves with `false` if it has run. */
-  private async claim(
-    locker: Locker,
-    lock: HeldLock,
-    root: string,
-    path: string,
-    fired: { at: number; monotonic: number },
-  ): Promise<boolean> {
+  private async claim(firing: Firing, lock: HeldLock): Promise<boolean> {
+    const { call, path } = firing;
     const { turn } = lock.grants[0]!;
     const { node } = turn;
     const { mtime, czxid } = await turn.stamp();
-    const firedByServerClock = Math.round(mtime - (monotonicNow() - fired.monotonic));
-    const skew = fired.at - firedByServerClock;
-    const isClockBroken = this.timetable.followsLocalClock && Math.abs(skew) > MAX_CLOCK_SKEW;
-    if (isClockBroken)
-      locker.reporter.warn(`This clock is ${skew} ms off ZooKeeper's, so ${this.job} goes by that one.`);
-    const time = this.timetable.followsLocalClock && !isClockBroken ? fired.at : firedByServerClock;
+    const time = this.timeOf(firing, mtime);
 
     let written: string | undefined;
     for (;;) {
@@ -102,7 +131,7 @@ export class OncePerTick {
       // A write of ours whose reply was lost.
       if (written !== undefined && data === written) return true;
       if (!stat) {
-        await createFolder(node.session, ticksPath(root));
+        await createFolder(node.session, ticksPath(call.root));
         expectOk(await node.ask(['create', path, '', NodeKind.Persistent]), path, Code.NodeExists);
         continue;
       }

@@ -10,7 +10,7 @@ const RESPAWN_DELAY = 100;
 /** Reaches ZooKeeper through a child process. If the child dies or hangs, a new one resumes the session. */
 export class ChildClient implements Client {
   private child?: ChildProcess;
-  private key?: SessionKey;
+  #key?: SessionKey;
   private closing?: Promise<void>;
   private outbox: RequestBatch = [];
   private readonly pending = new Map<number, (reply: Reply) => void>();
@@ -78,16 +78,16 @@ export class ChildClient implements Client {
     // Under "node --watch", Node itself sends messages too.
     child.on('message', (message) => this.child === child && Array.isArray(message) && this.receive(message as never));
     [this.child, this.unansweredPings] = [child, 0];
-    // A stall can begin just before a ping is due.
+    // A stall can begin just before a ping is due. Clamped, because JSON has no Infinity.
     const stallTimeout = Math.min(this.settings.stallTimeout + this.pingInterval, Number.MAX_SAFE_INTEGER);
-    this.post({ ...this.settings, stallTimeout, resume: this.key });
+    this.post({ ...this.settings, stallTimeout, credentials: this.settings.credentials?.(), resume: this.#key });
   }
 
   private onGone(what: string): void {
     this.child = undefined;
     if (this.closing) return;
     const reason = `the ZooKeeper client process ${what}`;
-    if (this.key) {
+    if (this.#key) {
       this.respawnTimer = setTimeout(() => this.spawn(), RESPAWN_DELAY);
       this.listener.onDisconnected(reason);
       this.listener.onLapse(reason);
@@ -108,7 +108,7 @@ export class ChildClient implements Client {
       else if (event[0] === 'disconnected') this.listener.onDisconnected(event[1]);
       else if (event[0] === 'ended') this.listener.onEnded(event[1]);
       else if (event[0] === 'connected') {
-        this.key = event[1];
+        this.#key = event[1];
         this.listener.onConnected(event[2]);
       }
     }

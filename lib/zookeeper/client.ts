@@ -31,10 +31,10 @@ export type Request =
   | [op: 'protect', path: string];
 
 /**
- * A write that always fails. Unlike a ping or a read, which a server that is cut off from its ensemble still answers,
+ * A write that always fails, as nobody can create its node. Unlike a ping or a read, which a server that is cut off from its ensemble still answers,
  * its reply proves that a quorum knows the session, and that our server has seen all earlier writes.
  */
-export const HEARTBEAT: Request = ['set', '/nestjs-zookeeper-lock-heartbeat', '', 2 ** 31 - 1];
+export const HEARTBEAT: Request = ['set', '/zookeeper/config/nestjs-zookeeper-lock-heartbeat', '', 2 ** 31 - 1];
 
 export interface Stat {
   czxid: number;
@@ -85,7 +85,8 @@ export interface ClientSettings {
   hosts: Host[];
   sessionTimeout: number;
   stallTimeout: number;
-  auth?: { username: string; password: string };
+  /** Returns `username:password`. A function, so that no logged object shows it. */
+  credentials?: () => string;
 }
 
 export type ClientFactory = (settings: ClientSettings, listener: ClientListener) => Client;

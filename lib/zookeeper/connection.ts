@@ -18,6 +18,7 @@ export class Connection {
     private readonly createClient: ClientFactory,
     private readonly settings: ClientSettings,
     private readonly onState: (state: ConnectionState, detail: string) => void,
+    private readonly warn: (message: string) => void,
   ) {
     this.session = this.open();
   }
@@ -29,7 +30,7 @@ export class Connection {
   }
 
   private open(): Session {
-    const session: Session = new Session(this.createClient, this.settings, () => this.update(session));
+    const session: Session = new Session(this.createClient, this.settings, () => this.update(session), this.warn);
     return session;
   }
 

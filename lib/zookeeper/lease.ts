@@ -1,4 +1,8 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { monotonicNow } from './clock';
+
+const BLOCKED_FOR = 50;
+const CATCH_UP_TIME = 100;
 
 /** Something that may be relied on only while the session is sure to live. */
 export interface Leaseholder {
@@ -11,6 +15,7 @@ export class Lease {
   /** The last check found it run out, and it has not been extended since. */
   lapsed = true;
   private until = 0;
+  private reason = 'not connected yet';
   private timer?: NodeJS.Timeout;
   private confirming?: Promise<void>;
 
@@ -31,25 +36,29 @@ export class Lease {
 
   /** Reads what has arrived, then ends the lease if it had run out even so. */
   confirm(): Promise<void> {
-    return (this.confirming ??= new Promise((resolve) => {
-      const askedAt = monotonicNow();
-      // Two turns, so that a whole poll for I/O lies in between, whichever phase of the loop this is.
-      setImmediate(() =>
-        setImmediate(() => {
-          this.confirming = undefined;
-          if (this.until <= askedAt) this.lapse('ZooKeeper did not confirm the session in time');
-          else this.schedule();
-          resolve();
-        }),
-      );
-    }));
+    return (this.confirming ??= this.check());
   }
 
   lapse(reason: string): void {
     clearTimeout(this.timer);
-    [this.until, this.lapsed] = [0, true];
+    [this.until, this.lapsed, this.reason] = [0, true, reason];
     this.onChange(reason);
     for (const holder of this.holders) holder.lose(reason);
+  }
+
+  private async check(): Promise<void> {
+    const askedAt = monotonicNow();
+    // If we were blocked, the child may have more to say than the pipe could hold, and needs a moment to write it.
+    const wasBlocked = !this.lapsed && askedAt - this.until > BLOCKED_FOR;
+    const giveUpAt = wasBlocked ? askedAt + CATCH_UP_TIME : 0;
+    do {
+      // Two turns, so that a whole poll for I/O lies in between, whichever phase of the loop this is.
+      await nextTurn();
+      await nextTurn();
+    } while (!this.lapsed && this.until <= askedAt && monotonicNow() < giveUpAt);
+    this.confirming = undefined;
+    if (this.until > askedAt) this.schedule();
+    else this.lapse(this.lapsed ? this.reason : 'ZooKeeper did not confirm the session in time');
   }
 
   private schedule(): void {

@@ -30,8 +30,9 @@ export class Session implements ClientListener {
     createClient: ClientFactory,
     settings: ClientSettings,
     private readonly onChange: () => void,
+    readonly warn: (message: string) => void,
   ) {
-    this.hasAuth = settings.auth !== undefined;
+    this.hasAuth = settings.credentials !== undefined;
     this.client = createClient(settings, this);
   }
 

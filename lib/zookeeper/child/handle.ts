@@ -1,5 +1,5 @@
-import { ANY_VERSION, type ClientSettings, Code, NodeKind, type Reply, type Request, type Stat } from '../client';
-import type { SessionKey } from './messages';
+import { ANY_VERSION, Code, NodeKind, type Reply, type Request, type Stat } from '../client';
+import type { SessionKey, StartMessage } from './messages';
 
 interface NativeStat extends Omit<Stat, 'ctime' | 'mtime' | 'owner'> {
   ctime: Date;
@@ -38,6 +38,7 @@ export interface HandleListener {
   onExpired(): void;
 }
 
+const CONNECTED = 3;
 const CREATOR_ONLY = [{ perm: 31, scheme: 'auth', auth: '' }];
 // Timed out, invalid state, inconsistent stream, closing, and moved to another server.
 const CONNECTION_CODES = new Set([-7, -9, -2, -116, -118]);
@@ -48,7 +49,7 @@ export class Handle {
 
   constructor(
     addon: Addon,
-    private readonly settings: ClientSettings,
+    private readonly settings: StartMessage,
     private readonly listener: HandleListener,
   ) {
     this.native = new addon().native;
@@ -84,9 +85,11 @@ export class Handle {
 
   /** Drops the connection and keeps the session. */
   abandon(): void {
-    // close() ends the session whenever it has a socket. Changing the server list takes the socket away first; this
-    // address is never dialled.
-    this.native.set_servers('127.0.0.1:1');
+    // close() ends the session whenever it is connected. Changing the server list takes the socket away first. The
+    // addon compares addresses without their ports, so this is one that no server can have; it is never dialled.
+    this.native.set_servers('255.255.255.255:1');
+    // Should that ever fail, exiting also keeps the session, for the next child to resume.
+    if (this.native.state === CONNECTED) process.exit(1);
     this.native.close();
   }
 
@@ -120,10 +123,10 @@ export class Handle {
 
   private onEvent(event: string, detail: string | number): void {
     const { native, listener } = this;
-    const { auth } = this.settings;
+    const { credentials } = this.settings;
     if (event === 'connect') {
       // This jumps the queue of unsent requests. Any earlier, each failed attempt would leak its callback.
-      if (auth) native.add_auth('digest', `${auth.username}:${auth.password}`, () => {});
+      if (credentials) native.add_auth('digest', credentials, () => {});
       listener.onHandshake({ id: native.client_id, password: native.client_password }, native.timeout);
     } else if (event === 'close' && detail === Code.SessionEnded) listener.onExpired();
     else if (event === 'close' || event === 'connecting') listener.onBroken('the connection was closed');

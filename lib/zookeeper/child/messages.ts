@@ -7,7 +7,8 @@ export interface SessionKey {
 }
 
 /** The first message to the child. It goes over IPC so that no process listing shows the password. */
-export interface StartMessage extends ClientSettings {
+export interface StartMessage extends Omit<ClientSettings, 'credentials'> {
+  credentials?: string;
   resume?: SessionKey;
 }
 

@@ -29,7 +29,7 @@ export class SessionKeeper {
   private breakConnection: (reason: string) => void = () => {};
   private isClosed = false;
   private lastProgress = 0;
-  private lastWriteSent = 0;
+  private lastRenewal = 0;
   private backlog: RequestBatch = [];
   private backlogStart = 0;
 
@@ -117,7 +117,7 @@ export class SessionKeeper {
     const { handle, breakConnection } = this;
     const sentAt = monotonicNow();
     const isWrite = request[0] !== 'get' && request[0] !== 'children';
-    if (isWrite) this.lastWriteSent = sentAt;
+    if (request === HEARTBEAT) this.lastRenewal = sentAt;
     if (this.inFlight++ === 0) this.lastProgress = sentAt;
     handle?.send(request, (reply) => {
       this.inFlight--;
@@ -127,6 +127,7 @@ export class SessionKeeper {
       else if (code === Code.SessionEnded) this.emit(['ended', 'the session expired']);
       else if (isWrite && (code === Code.Ok || code === Code.NoNode || code === Code.NodeExists)) {
         this.leaseUntil = sentAt + this.timeout * LEASE;
+        this.lastRenewal = Math.max(this.lastRenewal, sentAt);
       }
       done(reply);
       this.sendBacklog();
@@ -138,7 +139,7 @@ export class SessionKeeper {
     const patience = Math.min(this.timeout * SILENCE, this.phase === 'dialling' ? MAX_HANDSHAKE_TIME : Infinity);
     if (this.inFlight > 0 && now - this.lastProgress > patience) {
       this.breakConnection(`no answer for ${Math.round(patience)} ms`);
-    } else if (this.phase === 'connected' && now - this.lastWriteSent > this.timeout * HEARTBEAT_INTERVAL) {
+    } else if (this.phase === 'connected' && now - this.lastRenewal > this.timeout * HEARTBEAT_INTERVAL) {
       this.transmit(HEARTBEAT, () => this.emit(['lease']));
     }
     setTimeout(() => this.checkRegularly(), this.timeout * CHECK_INTERVAL);
