@@ -1,0 +1,2 @@
+// Stands where a monitoring agent would, in NODE_OPTIONS.
+console.error('Agent loaded');
