@@ -148,6 +148,22 @@ describe('counters', () => {
   });
 });
 
+describe('deletions', () => {
+  const deleted: Event = { type: 'lost', at: 0, by: 'A', name: 'x', reason: 'its node was deleted by someone else' };
+  const states = (...list: string[]) =>
+    list.map((state, index): Event => ({ type: 'connection', at: index + 1, by: 'A', state, detail: '' }));
+
+  it('finds a node that went while its session lived', () => {
+    expect(failed(deleted)).toEqual(['deletion']);
+    expect(failed(deleted, states('disconnected', 'connected', 'expired'))).toEqual(['deletion']);
+  });
+
+  it('accepts one that may have gone with its session', () => {
+    expect(failed(deleted, states('disconnected', 'expired', 'connected'))).toEqual([]);
+    expect(failed(deleted, killed('A', 1))).toEqual([]);
+  });
+});
+
 it('reports an unexpected error', () => {
   expect(failed({ type: 'error', at: 0, by: 'A', message: 'TypeError' })).toEqual(['error']);
 });

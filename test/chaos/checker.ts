@@ -3,9 +3,10 @@ import { type Hold, holdsByName } from './holds';
 
 /** An event loop that stands still for this long counts as frozen. */
 export const SHORTEST_FREEZE = 100;
+const DELETION_LEAD_UP = 500;
 
 export interface Violation {
-  check: 'overlap' | 'token' | 'counter' | 'error' | 'progress' | 'leftover' | 'control';
+  check: 'overlap' | 'token' | 'counter' | 'deletion' | 'error' | 'progress' | 'leftover' | 'control';
   message: string;
   /** The stretch of history that shows it. */
   from: number;
@@ -37,6 +38,7 @@ export function check(history: readonly Event[]): Verdict {
     checkTokens(name, holds, verdict);
   }
   checkCounters(history, verdict);
+  checkDeletions(history, verdict);
   for (const event of history) {
     if (event.type !== 'error') continue;
     verdict.violations.push({
@@ -112,6 +114,25 @@ function checkCounters(history: readonly Event[], verdict: Verdict): void {
     }
     counters.set(name, accepted ? { fenced, unfenced, at } : { ...last, unfenced });
   }
+}
+
+/** Nobody here deletes a node by hand. If one goes while its session lives, another replica has deleted it. */
+function checkDeletions(history: readonly Event[], verdict: Verdict): void {
+  const suspicions = new Map<string, Violation[]>();
+  const confirm = (replica: string) => verdict.violations.push(...(suspicions.get(replica)?.splice(0) ?? []));
+  for (const event of history) {
+    const { at, by } = event;
+    if (event.type === 'lost' && event.reason.includes('deleted')) {
+      const message = `the node of ${by} for "${event.name}" was deleted while its session lived`;
+      if (!suspicions.has(by)) suspicions.set(by, []);
+      suspicions
+        .get(by)!
+        .push({ check: 'deletion', name: event.name, message, from: at - DELETION_LEAD_UP, until: at });
+    } else if (event.type === 'killed') suspicions.delete(event.target);
+    else if (event.type === 'connection' && event.state === 'expired') suspicions.delete(by);
+    else if (event.type === 'connection' && event.state === 'connected') confirm(by);
+  }
+  for (const replica of suspicions.keys()) confirm(replica);
 }
 
 function label({ by, id, mode }: Hold): string {

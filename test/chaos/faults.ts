@@ -26,7 +26,7 @@ const BEYOND_EXPIRY: Span = [1.5, 1.9];
 export const STALL_TIMEOUT = 1.5;
 
 const BOTH: Part[] = ['application', 'child'];
-const DROPS_PER_FAULT = 8;
+const DROPS_PER_FAULT = 12;
 const TRAP_PATIENCE = 1000;
 const AIMING_PATIENCE = 1000;
 const LINGERING_JOBS = ['hand-over', 'plain', 'long', 'fair', 'reader', 'writer', 'permit', 'a and b', 'mixed plain'];

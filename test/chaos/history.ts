@@ -13,6 +13,7 @@ export type Fact =
   | { type: 'end'; hold: number }
   // The event loop stood still from `since`, and has now caught up.
   | { type: 'thawed'; since: number }
+  | { type: 'lost'; name: string; reason: string }
   | { type: 'connection'; state: string; detail: string }
   | { type: 'unavailable'; message: string }
   | { type: 'error'; message: string }

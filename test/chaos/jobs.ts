@@ -10,14 +10,14 @@ export interface Job {
   rest: number;
   /** Reads its counters before the hold and writes them after. */
   counts?: boolean;
-  /** Asks for no token, which would take a request and with it much of a turn. */
-  skipsToken?: boolean;
+  /** Asks for no token and mostly returns at once, so that one turn has hundreds of hand-overs. */
+  isQuick?: boolean;
   leads?: boolean;
 }
 
 export const JOBS: Record<string, Job> = {
   'hand-over': { names: ['hot'], callers: 8, hold: 0, rest: 0 },
-  'quick hand-over': { names: ['quick'], callers: 8, hold: 0, rest: 0, skipsToken: true },
+  'quick hand-over': { names: ['quick'], callers: 8, hold: 0, rest: 0, isQuick: true },
   plain: { names: ['plain'], callers: 2, hold: 4, rest: 10, counts: true },
   impatient: { names: ['plain'], options: { waitTimeout: 5 }, callers: 1, hold: 4, rest: 40, counts: true },
   long: { names: ['long'], callers: 1, hold: 400, rest: 200, counts: true },

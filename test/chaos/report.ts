@@ -10,6 +10,7 @@ export function summarize(history: readonly Event[], verdict: Verdict): string {
   const figures = {
     faults: count(({ type }) => type === 'healed'),
     grants: count(({ type }) => type === 'begin'),
+    'grants with a token': count(({ type }) => type === 'token'),
     'holders told of a loss': count(({ type }) => type === 'told'),
     'sessions ended': count((event) => event.type === 'connection' && event.state === 'expired'),
     'overlaps with a frozen holder': verdict.excusedOverlaps,
@@ -37,6 +38,8 @@ export function explain(history: readonly Event[], violation: Violation): string
     if ('hold' in event || event.type === 'write') {
       const isRelevant = 'hold' in event ? holds.has(`${event.by} ${event.hold}`) : event.name === name;
       if (isRelevant && event.at >= from) ofLock.push(event);
+    } else if (event.type === 'lost') {
+      if (event.name === name) ofLock.push(event);
     } else if ('target' in event) faults.push(event);
     else if (event.type !== 'unavailable') circumstances.push(event);
   }

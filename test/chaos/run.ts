@@ -12,6 +12,7 @@ import { Random } from './random';
 import { Replica } from './replica';
 
 const REPLICAS = ['A', 'B', 'C', 'D'];
+const ROUNDS_PER_THOROUGH_CHECK = 6;
 const AUTH = { username: 'chaos', password: 'not a secret' };
 
 export interface Plan {
@@ -53,14 +54,15 @@ export async function run(plan: Plan, onRound: (faults: string[]) => void): Prom
     await Promise.all(replicas.map((replica) => replica.boot()));
     const { nodes } = await ensemble.stats();
     await Promise.all(replicas.map(({ controls, name }) => controls.call('work', `${seed} ${name}`)));
-    await awaitProgress(replicas);
+    await awaitProgress(replicas, false);
 
     const nemesis = new Nemesis({ ensemble, store, sessionTimeout, random }, replicas, recorder);
     const endsAt = now() + plan.duration;
-    while (now() < endsAt || !nemesis.hasDealtEveryKind) {
+    for (let round = 1, isLast = false; !isLast; round++) {
       stage = { check: 'progress', from: now() };
       const faults = await nemesis.playRound();
-      await awaitProgress(replicas);
+      isLast = now() >= endsAt && nemesis.hasDealtEveryKind;
+      await awaitProgress(replicas, isLast || round % ROUNDS_PER_THOROUGH_CHECK === 0);
       onRound(faults);
     }
     stage = { check: 'leftover', from: now() };

@@ -15,6 +15,7 @@ import type { Harness } from './protocol';
 
 /** Keeps a caller from spinning while ZooKeeper is out of reach. */
 const REST_AFTER_REFUSAL = 50;
+const QUICK_HOLDS_PER_YIELD = 16;
 
 /** Runs every job in a loop, and records what its handlers see. */
 export class Workload {
@@ -35,7 +36,7 @@ export class Workload {
   ) {
     locks.events$.subscribe((event) => {
       if (event.type === 'acquired') this.lastGrantAt = now();
-      else if (event.type === 'connection') recorder.record(event);
+      else if (event.type === 'connection' || event.type === 'lost') recorder.record(event);
     });
   }
 
@@ -99,7 +100,7 @@ export class Workload {
     try {
       if (signal.aborted) throw new Error(`A handler of "${title}" began with its signal aborted`);
       const stay = () => this.stay(title, job, signal, random);
-      if (mode === 'exclusive' && !job.skipsToken) {
+      if (mode === 'exclusive' && !job.isQuick) {
         const token = String(await lock.fencingToken());
         recorder.record({ type: 'token', hold, token });
         await (job.counts ? this.increment(names, token, stay) : stay());
@@ -127,7 +128,7 @@ export class Workload {
       await Promise.race([aborted(signal), aborted(this.lingering.over.signal)]);
       this.lingerers--;
     } else if (job.hold > 0) await delay(random.between(0, job.hold), undefined, { signal }).catch(() => {});
-    else await nextTurn();
+    else if (!job.isQuick || this.holds % QUICK_HOLDS_PER_YIELD === 0) await nextTurn();
   }
 
   private judge(error: unknown): void {
