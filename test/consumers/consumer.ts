@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 
-export const INSTALL_TIMEOUT = 600_000;
+export const INSTALL_TIMEOUT = 900_000;
 
 /** Resolves with everything that the program printed, and rejects with it if the program fails. */
 export async function run(cwd: string, [program, ...args]: string[], env: NodeJS.ProcessEnv = {}): Promise<string> {
