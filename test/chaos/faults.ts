@@ -127,10 +127,11 @@ function drop(how: 'dropNextReply' | 'dropNextRequest', operations: Operation[])
     for (let drops = 0; drops < DROPS_PER_FAULT; drops++) {
       const operation = scene.random.pick(operations);
       const before = proxies.map(({ requests }) => requests[operation]);
-      const proxyInUse = () => proxies.find(({ requests }, index) => requests[operation] > before[index]!);
-      // During another fault there may be no such request.
-      if (!(await isSoon(proxyInUse, TRAP_PATIENCE))) continue;
-      await Promise.race([proxyInUse()![how](operation), delay(TRAP_PATIENCE)]);
+      const proxy = await waitFor(`${victim.name} to send ${operation}`, () =>
+        proxies.find(({ requests }, index) => requests[operation] > before[index]!),
+      );
+      // If another fault moves the victim to another server, the trap springs whenever it comes back.
+      await Promise.race([proxy[how](operation), delay(TRAP_PATIENCE)]);
       await sever('refuse', [[0, 0.04]])(scene, victim);
     }
   };

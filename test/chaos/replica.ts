@@ -45,7 +45,11 @@ export class Replica {
     const name = (this.name = `${this.letter}${++this.lives}`);
     const logFile = join(folder, `${name}.log`);
     const log = openSync(logFile, 'w');
-    this.process = fork(join(__dirname, 'replica', 'main.js'), [folder, name], { stdio: ['ignore', log, log, 'ipc'] });
+    this.process = fork(join(__dirname, 'replica', 'main.js'), [folder, name], {
+      // Linux shares the CPU out by session, and busy replicas must not starve the proxies in this process.
+      detached: true,
+      stdio: ['ignore', log, log, 'ipc'],
+    });
     closeSync(log);
     this.isExitExpected = false;
     this.process.once('exit', (code, signal) => {

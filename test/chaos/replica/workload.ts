@@ -15,7 +15,7 @@ import type { Harness } from './protocol';
 
 /** Keeps a caller from spinning while ZooKeeper is out of reach. */
 const REST_AFTER_REFUSAL = 50;
-const QUICK_HOLDS_PER_YIELD = 16;
+const QUICK_HOLDS_PER_YIELD = 64;
 
 /** Runs every job in a loop, and records what its handlers see. */
 export class Workload {
