@@ -1,6 +1,6 @@
 import type { Event, Mode } from './history';
 
-/** A time in which an application's event loop did not run, and the few turns that it then took to catch up. */
+/** A time in which an application's event loop did not run, and the time that it then took to catch up. */
 export interface Freeze {
   from: number;
   until: number;

@@ -5,6 +5,8 @@ import { now, type Recorder } from '../history';
 const TICK = 10;
 /** Enough to run the timers that are due and to read the input that is waiting. */
 const TURNS_TO_CATCH_UP = 4;
+/** After a freeze the library listens this long for word from its child before it gives a lock up. */
+const LIBRARY_CATCH_UP_TIME = 100;
 
 /**
  * Records when this event loop stood still. Measured from inside, a freeze is exact whatever its cause: a signal, a
@@ -31,8 +33,13 @@ export class FreezeWatch {
   }
 
   private async catchUp(since: number): Promise<void> {
-    await delay(0);
-    for (let turn = 0; turn < TURNS_TO_CATCH_UP; turn++) await nextTurn();
+    await turnsAfter(0);
+    await turnsAfter(LIBRARY_CATCH_UP_TIME);
     this.recorder.record({ type: 'thawed', since });
   }
+}
+
+async function turnsAfter(duration: number): Promise<void> {
+  await delay(duration);
+  for (let turn = 0; turn < TURNS_TO_CATCH_UP; turn++) await nextTurn();
 }
