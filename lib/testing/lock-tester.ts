@@ -15,20 +15,25 @@ export class LockTester implements OnApplicationShutdown {
   /** @internal */
   readonly service: ZookeeperLockService;
   private readonly otherReplica: ZookeeperLockService;
+  private readonly heldElsewhere: Lock[] = [];
   private client?: MemoryClient;
 
   /** @internal */
   constructor(options?: ZookeeperLockModuleOptions) {
     const tree = new MemoryTree();
+    // Short, so that a lock which a test forgot to release does not time out its app.close().
+    const shutdownTimeout = options?.shutdownTimeout ?? 1000;
     // Where the servers are is of no account here, and a test environment often leaves it blank.
-    const local = { ...options, connect: undefined, auth: undefined };
+    const local = { ...options, connect: undefined, auth: undefined, shutdownTimeout };
     this.service = new ZookeeperLockService(local, (_, listener) => (this.client = new MemoryClient(tree, listener)));
     this.otherReplica = new ZookeeperLockService(local, (_, listener) => new MemoryClient(tree, listener));
   }
 
   /** Takes the lock as another replica would. It is held until you release it or the application closes. */
-  holdElsewhere(name: LockName, options?: LockOptions): Promise<Lock> {
-    return this.otherReplica.acquire(name, options);
+  async holdElsewhere(name: LockName, options?: LockOptions): Promise<Lock> {
+    const lock = await this.otherReplica.acquire(name, options);
+    this.heldElsewhere.push(lock);
+    return lock;
   }
 
   /**
@@ -58,7 +63,8 @@ export class LockTester implements OnApplicationShutdown {
   }
 
   /** Nest calls this. */
-  onApplicationShutdown(): Promise<void> {
-    return this.otherReplica.runtime.close();
+  async onApplicationShutdown(): Promise<void> {
+    await Promise.all(this.heldElsewhere.map((lock) => lock.release()));
+    await this.otherReplica.runtime.close();
   }
 }
