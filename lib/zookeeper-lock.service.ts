@@ -1,8 +1,8 @@
 import type { BeforeApplicationShutdown, OnApplicationShutdown, OnModuleDestroy, OnModuleInit } from '@nestjs/common';
-import { isObservable, type Observable } from 'rxjs';
+import type { Observable } from 'rxjs';
 import { describeLock, LockError, LockTimeoutError, LockUnavailableError } from './errors';
 import { EventStream, logger } from './event-stream';
-import type { Call } from './lock/call';
+import { type Call, nameOf } from './lock/call';
 import type { LockEvent } from './lock/events';
 import type { HeldLock } from './lock/held-lock';
 import { inspectLock, listLocks, type LockInfo, type Participant } from './lock/inspection';
@@ -38,18 +38,16 @@ export class ZookeeperLockService
    *
    * @throws LockLostError if the lock was lost while `work` ran, unless `work` threw an error of its own.
    */
-  async withLock<T>(name: LockName, work: (lock: Lock) => T | Promise<T>, options?: LockOptions): Promise<T> {
-    const { runtime } = this;
-    const call = toCall(runtime.settings, name, options);
-    expectFunction('withLock', work);
-    const result = await (runtime.locker ?? (await runtime.start())).run(call, work);
-    // The first test spares a result that is a proxy, and throws on properties that it does not know.
-    if (!('lift' in Object(result) && isObservable(result))) return result;
-    throw new TypeError(
-      `${describeLock(call.names.join(', '))} was released before its handler's Observable could run. Declare the ` +
-        'method as returning Observable<…>, without async and with Observable imported as a value, or return ' +
-        'lastValueFrom(…).',
-    );
+  withLock<T>(name: LockName, work: (lock: Lock) => T | Promise<T>, options?: LockOptions): Promise<T> {
+    // Not async, which would add to each waiter's memory.
+    try {
+      const { runtime } = this;
+      const call = toCall(runtime.settings, name, options);
+      expectFunction('withLock', work);
+      return runtime.locker?.run(call, work) ?? runtime.start().then((locker) => locker.run(call, work));
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /** Waits for the lock. Release it with `await using`, or with `release()` in a `finally` block. */
@@ -79,7 +77,7 @@ export class ZookeeperLockService
       work,
       runTerm: async (signal, term) => (await runtime.start()).run({ ...call, waitTimeout: Infinity, signal }, term),
       onError(error, retryIn) {
-        const message = `${describeLock(call.names.join(', '))}: leading failed, next campaign in ${retryIn} ms`;
+        const message = `${describeLock(nameOf(call))}: leading failed, next campaign in ${retryIn} ms`;
         logger.error(`${message}: ${String(error)}`, (error as Error | undefined)?.stack);
       },
     });

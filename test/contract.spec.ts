@@ -136,7 +136,7 @@ describe.each(Object.entries(backends))('on %s', (_, start) => {
     const { locks } = await start();
     const first = locks.acquire('a');
     const granted: Lock[] = [];
-    times(2, () => locks.acquire('a').then((lock) => granted.push(lock), String));
+    void Promise.allSettled(times(2, async () => granted.push(await locks.acquire('a'))));
     const held = await first;
     locks.events$.subscribe(() => void held.release());
     await held.release();
@@ -333,6 +333,7 @@ describe.each(Object.entries(backends))('on %s', (_, start) => {
       throw new Error('subscriber');
     };
     locks.events$.subscribe(fail);
+    // oxlint-disable-next-line typescript/no-misused-promises -- users do it
     locks.events$.subscribe(async () => fail());
     locks.events$.pipe(map(fail)).subscribe();
     locks.events$.pipe(map(String), map(String)).subscribe({ next: fail });

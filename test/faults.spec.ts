@@ -258,7 +258,7 @@ it('gets a new session from a server that comes back with no data', async () => 
   const held = await locks.acquire('a');
   const server = zookeeper().servers[0]!;
   await server.kill();
-  await server.wipe();
+  server.wipe();
   await server.start();
   await aborted(held.signal);
   await locks.withLock('a', (lock) => lock.assertHeld());

@@ -1,7 +1,11 @@
 import { Module } from '@nestjs/common';
+import { once } from 'node:events';
+import { type AddressInfo, connect, createServer } from 'node:net';
 import { hostname } from 'node:os';
+import { pipeline } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ZookeeperLockModule } from 'nestjs-zookeeper-lock';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
 import { expectNothingLeft, failureOf, proxyTo, startApp, startModule, times, useZookeeper } from './support/fixtures';
 import { Code, startOutsider } from './support/outsider';
 import { clientPidsOf, isRunning, startReplica } from './support/replica';
@@ -62,6 +66,25 @@ it("waits for another client's node", async () => {
   const waiting = locks.acquire('foreign');
   await outsider.delete('/locks/foreign');
   await (await waiting).assertHeld();
+});
+
+it('keeps its session through a large reply that arrives in pieces', async () => {
+  const { port } = zookeeper().servers[0]!;
+  const trickle = createServer((client) => {
+    const server = connect(port, '127.0.0.1');
+    const inPieces = async function* (chunks: AsyncIterable<Buffer>) {
+      for await (const chunk of chunks) {
+        for (let start = 0; start < chunk.length; start += 500) yield sleep(1, chunk.subarray(start, start + 500));
+      }
+    };
+    pipeline(client.setNoDelay(), server, inPieces, client, () => {});
+  });
+  await once(trickle.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void trickle.close());
+  const { locks, states } = await startApp({ connect: `127.0.0.1:${(trickle.address() as AddressInfo).port}` });
+  await (await startOutsider(zookeeper().connect)).create('/locks/large', undefined, 'x'.repeat(50_000));
+  expect(await locks.tryAcquire('large')).toBeNull();
+  expect(states()).toEqual(['connected']);
 });
 
 it("costs two requests, by the server's count", async () => {

@@ -165,7 +165,7 @@ describe('with ticks fired by the test', () => {
     const app = await startModule({ imports, providers: [{ provide: Jobs, useFactory: () => new Jobs() }] });
     await Promise.all([fire(app, 'below'), fire(app, 'wrapped')]);
     await Promise.all([fire(app, 'below'), fire(app, 'wrapped')]);
-    expect(job.mock.calls.flat().sort()).toEqual(['below', 'wrapped']);
+    expect(job.mock.calls.map(String).sort()).toEqual(['below', 'wrapped']);
   });
 
   it('never skips a direct call, and gives the plain lock with oncePerTick: false', async () => {
@@ -233,7 +233,10 @@ describe('with ticks fired by the test', () => {
     let count = creates;
     Object.defineProperty(proxy.requests, 'create', {
       get: () => count,
-      set: (value) => (count = value) === creates + 3 && (dropped = proxy.dropNextReply('setData')),
+      set(value) {
+        count = value;
+        if (count === creates + 3) dropped = proxy.dropNextReply('setData');
+      },
     });
     await fire(replica);
     await dropped;

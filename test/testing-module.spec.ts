@@ -70,7 +70,9 @@ it('never lets two in when the sequence counter is used up', async () => {
   // As on a real server, the counter then sticks at its largest value.
   Object.defineProperty(folder, 'sequence', {
     get: () => sequence,
-    set: (next) => (sequence = Math.min(next, 2 ** 31 - 1)),
+    set(next) {
+      sequence = Math.min(next, 2 ** 31 - 1);
+    },
   });
   let holders = 1;
   const crowds: number[] = [];

@@ -13,3 +13,7 @@ export interface Call {
   readonly retryInterval: number;
   readonly signal?: AbortSignal;
 }
+
+export function nameOf({ names }: Call): string {
+  return names.length === 1 ? names[0]! : names.join(', ');
+}

@@ -51,18 +51,13 @@ export class HeldLock implements Lock {
     (this.#controller ??= new AbortController()).abort(new LockLostError(this.name, reason));
   }
 
-  /**
-   * Calls `then` once it is certain whether the lock is still held, which is at once unless a pause has left it in
-   * doubt. The call comes in the same tick as the check, so that no pause of ours can come between them.
-   */
-  whenCertain<T>(then: () => T | Promise<T>): T | Promise<T> {
-    if (!this.lost) {
-      for (const { turn } of this.#grants) {
-        const { lease } = turn.node.session;
-        if (!lease.isFresh) return lease.confirm().then(() => this.whenCertain(then));
-      }
-    }
-    return then();
+  /** A pause has left it open whether the lock is still held. `settleDoubt` finds out. */
+  get isInDoubt(): boolean {
+    return !this.lost && this.#grants.some(hasStaleLease);
+  }
+
+  async settleDoubt(): Promise<void> {
+    await this.#grants.find(hasStaleLease)?.turn.node.session.lease.confirm();
   }
 
   isOwnedBy(owner: LockOwner): boolean {
@@ -90,7 +85,8 @@ export class HeldLock implements Lock {
     if (this.isReleased) return;
     this.isReleased = true;
     const grants = this.#grants;
-    const removal = this.whenCertain(() => (grants.length === 1 ? grants[0]!.release() : releaseAll(grants)));
+    while (this.isInDoubt) await this.settleDoubt();
+    const removal = grants.length === 1 ? grants[0]!.release() : releaseAll(grants);
     if (removal) await removal;
     for (const grant of grants) grant.onLost = undefined;
     this.#owner.onReleased(this);
@@ -112,7 +108,8 @@ export class HeldLock implements Lock {
     try {
       if (this.lost || this.isReleased) throw new Error(this.lost ?? 'it was released');
       const answer = await ask();
-      if (await this.whenCertain(() => this.lost)) throw new Error(this.lost);
+      while (this.isInDoubt) await this.settleDoubt();
+      if (this.lost) throw new Error(this.lost);
       return answer;
     } catch (error) {
       throw new LockLostError(this.name, (error as Error).message);
@@ -125,6 +122,10 @@ export class HeldLock implements Lock {
     if (this.#controller) this.interrupt(reason);
     this.#owner.onLost(this, reason);
   }
+}
+
+function hasStaleLease({ turn }: Grant): boolean {
+  return !turn.node.session.lease.isFresh;
 }
 
 export function releaseAll(grants: readonly Grant[]): Promise<unknown> {

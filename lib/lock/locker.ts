@@ -1,7 +1,8 @@
+import { isObservable } from 'rxjs';
 import { describeLock, LockLostError, LockTimeoutError, LockUnavailableError } from '../errors';
 import { monotonicNow } from '../zookeeper/clock';
 import type { Connection } from '../zookeeper/connection';
-import type { Call } from './call';
+import { type Call, nameOf } from './call';
 import { currentScope, heldScope, runInScope, type Scope } from './context';
 import type { Reporter } from './events';
 import type { Grant } from './grant';
@@ -40,24 +41,11 @@ export class Locker implements LockOwner {
   }
 
   acquire(call: Call): Promise<HeldLock> {
-    return this.obtain(call, currentScope(), (lock) => lock);
+    return this.serve(call) as Promise<HeldLock>;
   }
 
-  async run<T>(call: Call, work: (lock: HeldLock) => T | Promise<T>): Promise<T> {
-    const outer = currentScope();
-    let scope: Scope | undefined;
-    let result: T;
-    try {
-      result = await this.obtain(call, outer, (lock) => runInScope((scope = { lock, outer }), work));
-    } finally {
-      if (scope) {
-        // Or a handler that starts its own next run would keep all earlier runs in memory.
-        scope.outer = heldScope(scope.outer);
-        await scope.lock.release();
-      }
-    }
-    if (scope?.lock.lost) throw new LockLostError(scope.lock.name, scope.lock.lost, result);
-    return result;
+  run<T>(call: Call, work: (lock: HeldLock) => T | Promise<T>): Promise<T> {
+    return this.serve(call, work) as Promise<T>;
   }
 
   /** Resolves when the locks that are held now have been released. */
@@ -88,34 +76,51 @@ export class Locker implements LockOwner {
     if (listeners) for (const listener of listeners) listener();
   }
 
-  /** A grant that is lost before `use` could be called is not the caller's concern: it waits again. */
-  private async obtain<T>(call: Call, outer: Scope | undefined, use: (lock: HeldLock) => T | Promise<T>): Promise<T> {
-    const { names, waitTimeout } = call;
-    const name = names.length === 1 ? names[0]! : names.join(', ');
+  /** One function from the wait to the release, because each suspended async function adds to a waiter's memory. */
+  private async serve(call: Call, work?: (lock: HeldLock) => unknown): Promise<unknown> {
+    const { names } = call;
+    const outer = currentScope();
     const startedAt = monotonicNow();
-    const timeLeft = (): number => Math.ceil(startedAt + waitTimeout - monotonicNow());
+    const deadline = startedAt + call.waitTimeout;
+    let lock: HeldLock;
     for (;;) {
       const grants: Grant[] = [];
       try {
-        for (const each of names) grants.push(await this.take(call, each, timeLeft(), outer));
+        while (grants.length < names.length) grants.push(await this.take(call, names[grants.length]!, deadline, outer));
       } catch (error) {
         if (grants.length > 0) await releaseAll(grants);
         const waitTime = monotonicNow() - startedAt;
-        if (error instanceof LockTimeoutError) this.reporter.emit({ type: 'timedOut', name, waitTime });
+        if (error instanceof LockTimeoutError) this.reporter.emit({ type: 'timedOut', name: nameOf(call), waitTime });
         throw error;
       }
-      const lock = new HeldLock(name, grants, this);
+      lock = new HeldLock(nameOf(call), grants, this);
       this.held.set(lock, undefined);
-      this.reporter.emit({ type: 'acquired', name, waitTime: lock.acquiredAt - startedAt });
-      const outcome = lock.whenCertain(() => (lock.lost ? undefined : { value: use(lock) }));
-      const used = outcome instanceof Promise ? await outcome : outcome;
-      if (used) return used.value;
+      this.reporter.emit({ type: 'acquired', name: lock.name, waitTime: lock.acquiredAt - startedAt });
+      // No await may come between this check and the handler: other handlers could block in it.
+      while (lock.isInDoubt) await lock.settleDoubt();
+      if (!lock.lost) break;
       await lock.release();
-      if (timeLeft() <= 0) throw new LockUnavailableError(name, `it was lost as it was granted (${lock.lost})`);
+      if (monotonicNow() >= deadline)
+        throw new LockUnavailableError(lock.name, `lost as it was granted (${lock.lost})`);
     }
+    if (!work) return lock;
+
+    const scope: Scope = { lock, outer };
+    let result: unknown;
+    try {
+      result = await runInScope(scope, work);
+    } finally {
+      // Or a handler that starts its own next run would keep all earlier runs in memory.
+      scope.outer = heldScope(scope.outer);
+      await lock.release();
+    }
+    if (lock.lost) throw new LockLostError(lock.name, lock.lost, result);
+    // The first test spares a result that is a proxy, and throws on properties that it does not know.
+    if ('lift' in Object(result) && isObservable(result)) throw lateObservableError(lock.name);
+    return result;
   }
 
-  private take(call: Call, name: string, timeLeft: number, outer: Scope | undefined): Grant | Promise<Grant> {
+  private take(call: Call, name: string, deadline: number, outer: Scope | undefined): Grant | Promise<Grant> {
     call.signal?.throwIfAborted();
     const isFinishing = this.refusing === 'new work' && heldScope(outer) !== undefined;
     if (this.refusal && !isFinishing) throw new LockUnavailableError(name, this.refusal);
@@ -123,6 +128,7 @@ export class Locker implements LockOwner {
     const path = lockPath(call.root, name);
     const host = outer && this.findEnclosing(path, outer);
     const enclosedBy = host ? 'same' : outer && 'other';
+    const timeLeft = Math.ceil(deadline - monotonicNow());
     const wait: Wait = { call, name, timeLeft, enclosedBy, connection: this.connection, everyone: this.waiters };
     if (!host || !call.reentrant) return this.lines.join(path, wait);
 
@@ -141,4 +147,11 @@ export class Locker implements LockOwner {
     }
     return undefined;
   }
+}
+
+function lateObservableError(name: string): TypeError {
+  return new TypeError(
+    `${describeLock(name)} was released before its handler's Observable could run. Declare the method as returning ` +
+      'Observable<…>, without async and with Observable imported as a value, or return lastValueFrom(…).',
+  );
 }

@@ -1,5 +1,5 @@
 import { LockTimeoutError, LockUnavailableError } from '../errors';
-import type { Call } from '../lock/call';
+import { type Call, nameOf } from '../lock/call';
 import type { HeldLock } from '../lock/held-lock';
 import { ticksPath } from '../lock/layout';
 import { type Locker, SHUTTING_DOWN } from '../lock/locker';
@@ -43,7 +43,7 @@ export class OncePerTick {
   async fire(locker: Locker, call: Call, patience: number, work: () => unknown): Promise<void> {
     const path = recordPath(call.root, call.names[0]!, this.job);
     const firing: Firing = { locker, call, path, at: Date.now(), monotonicAt: monotonicNow() };
-    const name = call.names.join(', ');
+    const name = nameOf(call);
     let hasStarted = false;
     let reason: string | undefined;
     try {
@@ -83,7 +83,9 @@ export class OncePerTick {
         return await locker.run({ ...call, waitTimeout, signal }, async (lock) => {
           wasGranted = true;
           if (!(await this.claim(firing, lock))) return ALREADY_RUN;
-          await lock.whenCertain(() => (lock.lost ? Promise.reject(new Error(lock.lost)) : work()));
+          while (lock.isInDoubt) await lock.settleDoubt();
+          if (lock.lost) throw new Error(lock.lost);
+          await work();
           return undefined;
         });
       } catch (error) {

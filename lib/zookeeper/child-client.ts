@@ -61,7 +61,8 @@ export class ChildClient implements Client {
     try {
       child = fork(join(__dirname, 'child', 'main.js'), [], {
         // The application's debugger port and preloaded agents are not for the child.
-        execArgv: [],
+        // A small young generation keeps its memory down under load.
+        execArgv: ['--max-semi-space-size=4'],
         env: { ...process.env, NODE_OPTIONS: undefined },
         // A process group of its own keeps it out of reach of Ctrl-C. It exits when the IPC channel closes.
         detached: true,

@@ -27,7 +27,10 @@ export class Lease {
   }
 
   extend(until: number): void {
+    const isShorter = until < this.until;
     this.until = until;
+    // Another server may grant a shorter session timeout.
+    if (isShorter && !this.lapsed) this.schedule();
     if (!this.lapsed || !this.isFresh) return;
     this.lapsed = false;
     this.schedule();
