@@ -1,10 +1,10 @@
 import { Inject } from '@nestjs/common';
-import { from, Observable, type ObservableInput } from 'rxjs';
-import type { LockName } from './lock/names';
-import { checkNames } from './lock/names';
+import type { Observable, ObservableInput } from 'rxjs';
+import { checkNames, type LockName } from './lock/names';
 import { addLockedMethod, copyMetadata, LOCK_SERVICE, type LockHost, ticks } from './locked-methods';
+import { relayUnderLock } from './locked-observable';
 import { checkDecoratorOptions, toCall } from './settings';
-import type { DistributedLockOptions, LockOptions } from './zookeeper-lock.options';
+import type { DistributedLockOptions } from './zookeeper-lock.options';
 import { ZookeeperLockService } from './zookeeper-lock.service';
 
 /** Fits a method that returns a promise or an Observable. A synchronous one could not wait for the lock. */
@@ -39,7 +39,11 @@ export function DistributedLock(
     }
     // An interceptor would miss cron jobs and direct calls, and a static service would be wrong with two apps.
     Inject(ZookeeperLockService)(target, LOCK_SERVICE);
-    addLockedMethod(target, { key, oncePerTick, isExclusive: !given.shared && given.permits === undefined });
+    const returnType = Reflect.getMetadata('design:returntype', target, key) as { prototype?: object } | undefined;
+    // By shape, because the application's rxjs may be another copy than ours.
+    const returnsObservable = returnType?.prototype !== undefined && 'subscribe' in returnType.prototype;
+    const isExclusive = !given.shared && given.permits === undefined;
+    addLockedMethod(target, { key, oncePerTick, isExclusive, returnsObservable });
 
     function serviceOf(host: LockHost | undefined): ZookeeperLockService {
       const service = host?.[LOCK_SERVICE];
@@ -64,35 +68,12 @@ export function DistributedLock(
     }
 
     function lockedObservable(this: LockHost, ...args: unknown[]): Observable<unknown> {
-      return new Observable((subscriber) => {
-        const unsubscribed = new AbortController();
-        const options: LockOptions = { ...callOptions, signal: unsubscribed.signal };
-        const relay = (lost: AbortSignal): Promise<void> =>
-          new Promise((resolve, reject) => {
-            if (subscriber.closed) return resolve();
-            const source = from(method!.apply(this, args) as ObservableInput<unknown>);
-            const inner = source.subscribe({
-              next: (value) => subscriber.next(value),
-              error: reject,
-              complete: resolve,
-            });
-            inner.add(() => resolve());
-            subscriber.add(inner);
-            lost.addEventListener('abort', () => inner.unsubscribe());
-          });
-        serviceOf(this)
-          .withLock(nameOf(this, args), (lock) => relay(lock.signal), options)
-          .then(
-            () => subscriber.complete(),
-            (error) => subscriber.error(error),
-          );
-        return () => unsubscribed.abort();
-      });
+      return relayUnderLock(
+        (work, signal) => serviceOf(this).withLock(nameOf(this, args), work as never, { ...callOptions, signal }),
+        () => method!.apply(this, args) as ObservableInput<unknown>,
+      );
     }
 
-    const returnType = Reflect.getMetadata('design:returntype', target, key) as { prototype?: object } | undefined;
-    // By shape, because the application's rxjs may be another copy than ours.
-    const returnsObservable = returnType?.prototype !== undefined && 'subscribe' in returnType.prototype;
     descriptor.value = copyMetadata(method, returnsObservable ? lockedObservable : lockedPromise) as never;
   };
 }

@@ -15,6 +15,7 @@ export interface LockedMethod {
   key: string | symbol;
   oncePerTick?: boolean;
   isExclusive: boolean;
+  returnsObservable: boolean;
 }
 
 /** A call that the scheduler made. The first lock on that method takes `job`, so that later calls are ordinary. */

@@ -24,6 +24,7 @@ interface Registry {
 const CRON_OPTIONS = 'SCHEDULE_CRON_OPTIONS';
 const INTERVAL_OPTIONS = 'SCHEDULE_INTERVAL_OPTIONS';
 const SCHEDULER_NAME = 'SCHEDULER_NAME';
+const SCHEDULER_TYPE = 'SCHEDULER_TYPE';
 
 /** The part of Nest's record of a provider that we use. */
 export interface ProviderRecord {
@@ -69,9 +70,13 @@ export function checkJobs(providers: readonly ProviderRecord[]): void {
 
 function scheduledKeysOf(instance: object): (string | symbol)[] {
   const keys: (string | symbol)[] = [];
-  for (const { key, oncePerTick, isExclusive } of lockedMethodsOf(instance)) {
-    if (oncePerTick === false) continue;
+  for (const { key, oncePerTick, isExclusive, returnsObservable } of lockedMethodsOf(instance)) {
     const method = Reflect.get(instance, key) as Method;
+    if (returnsObservable && Reflect.hasMetadata(SCHEDULER_TYPE, method)) {
+      const advice = 'Make it async, and await lastValueFrom(…)';
+      throw new Error(`${labelOf(instance, key)} returns an Observable, to which no scheduler subscribes. ${advice}`);
+    }
+    if (oncePerTick === false) continue;
     if (!Reflect.hasMetadata(CRON_OPTIONS, method) && !Reflect.hasMetadata(INTERVAL_OPTIONS, method)) {
       if (oncePerTick) throw new Error(`${labelOf(instance, key)} has oncePerTick, but neither @Cron nor @Interval`);
     } else if (isExclusive) keys.push(key);

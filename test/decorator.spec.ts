@@ -1,7 +1,7 @@
 import { Controller, Get, Inject, Injectable, Param, Scope, SetMetadata, UseGuards } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { currentLock, DistributedLock, LockLostError, ZookeeperLockService } from 'nestjs-zookeeper-lock';
-import { lastValueFrom, Observable, of, Subject, toArray } from 'rxjs';
+import { firstValueFrom, lastValueFrom, map, Observable, of, range, Subject, tap, toArray } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { aborted, failureOf, proxyTo, startApp, useZookeeper } from './support/fixtures';
 
@@ -171,6 +171,11 @@ describe('on Observables', () => {
     }
 
     @DistributedLock('feed')
+    relay(source: Observable<number>): Observable<number> {
+      return source;
+    }
+
+    @DistributedLock('feed')
     undeclared() {
       return this.source;
     }
@@ -198,7 +203,7 @@ describe('on Observables', () => {
     feed.source.next(1);
     feed.source.next(2);
     feed.source.complete();
-    expect([await outcome, await holders()]).toEqual([[1, 2], 0]);
+    expect([await outcome, await holders(), feed.signal!.aborted]).toEqual([[1, 2], 0, false]);
   });
 
   it('releases on an error', async () => {
@@ -222,9 +227,25 @@ describe('on Observables', () => {
     await expect.poll(() => feed.source.observed).toBe(true);
     waiting.unsubscribe();
     holding.unsubscribe();
+    expect(feed.signal!.reason).toBeInstanceOf(LockLostError);
     await locks.acquire('feed');
     expect(feed.source.observed).toBe(false);
     expect(events.filter(({ type }) => type === 'acquired')).toHaveLength(2);
+  });
+
+  it('stops a synchronous source when the subscriber leaves', async () => {
+    const feed = (await start({ providers: [Feed] })).app.get(Feed);
+    let steps = 0;
+    await firstValueFrom(feed.relay(range(1000).pipe(tap(() => steps++))));
+    expect(steps).toBe(1);
+  });
+
+  it("keeps its lock out of the subscriber's context", async () => {
+    const { app, locks } = await start({ providers: [Feed] });
+    const stream = app.get(Feed).relay(of(1));
+    expect(await locks.withLock('order', () => lastValueFrom(stream.pipe(map(() => currentLock().name))))).toBe(
+      'order',
+    );
   });
 
   it('says what to add to an undeclared one', async () => {
