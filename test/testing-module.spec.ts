@@ -92,3 +92,12 @@ it('never lets two in when the sequence counter is used up', async () => {
   await Promise.all(callers);
   expect(crowds).toEqual(times(8, () => 1));
 });
+
+it('rejects a question about a lock that is released and cut off before the answer', async () => {
+  const { app, locks } = await startModule({ imports: [AppModule, ZookeeperLockTestingModule] });
+  const held = await locks.acquire('a');
+  await held.fencingToken();
+  const cutting = app.get(LockTester).disconnect();
+  const answer = expect(held.fencingToken()).rejects.toThrow('it was released');
+  await Promise.all([held.release(), cutting, answer]);
+}, 5000);

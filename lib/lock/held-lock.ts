@@ -106,14 +106,19 @@ export class HeldLock implements Lock {
 
   async #whileHeld<T>(ask: () => Promise<T>): Promise<T> {
     try {
-      if (this.lost || this.isReleased) throw new Error(this.lost ?? 'it was released');
+      this.#expectHeld();
       const answer = await ask();
-      while (this.isInDoubt) await this.settleDoubt();
-      if (this.lost) throw new Error(this.lost);
+      // A released lock is told of no loss, so its doubt would never end.
+      while (!this.isReleased && this.isInDoubt) await this.settleDoubt();
+      this.#expectHeld();
       return answer;
     } catch (error) {
       throw new LockLostError(this.name, (error as Error).message);
     }
+  }
+
+  #expectHeld(): void {
+    if (this.lost || this.isReleased) throw new Error(this.lost ?? 'it was released');
   }
 
   #lose(reason: string): void {
