@@ -7,6 +7,7 @@ import {
   ZookeeperLockModule,
   type ZookeeperLockModuleOptions,
 } from 'nestjs-zookeeper-lock';
+import { EMPTY, Observable } from 'rxjs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { aborted, gate, proxyTo, startApp, startModule, times, useZookeeper } from './support/fixtures';
 import { startOutsider } from './support/outsider';
@@ -273,6 +274,27 @@ describe('with ticks fired by the test', () => {
   });
 });
 
+it.each(['request', 'reply'])("loses no tick of a lone replica's interval to a slow %s", async (slow) => {
+  let runs = 0;
+  class Jobs {
+    @Interval(1000)
+    @DistributedLock('a')
+    async run() {
+      runs++;
+    }
+  }
+  // The proxy runs in this process, so a blocked loop holds up the request there. Without it, the reply waits.
+  const { connect } = slow === 'request' ? await proxyTo(zookeeper()) : zookeeper();
+  const { locks, events } = await start([Jobs], { ...freshOptions(), connect });
+  locks.events$.subscribe(({ type }) => {
+    if (type !== 'acquired' || runs !== 1) return;
+    setImmediate(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 330));
+  });
+  const skips = () => events.filter(({ type }) => type === 'tickSkipped');
+  await expect.poll(() => runs + skips().length).toBeGreaterThanOrEqual(3);
+  expect(skips()).toEqual([]);
+});
+
 describe('at boot', () => {
   it('refuses options that cannot work', async () => {
     class Unscheduled {
@@ -284,6 +306,13 @@ describe('at boot', () => {
       @DistributedLock('a', { shared: true })
       async run() {}
     }
+    class Cold {
+      @Cron('0 0 1 1 *')
+      @DistributedLock('a', { oncePerTick: false })
+      run(): Observable<void> {
+        return EMPTY;
+      }
+    }
     const namesake = () => {
       class Cleanup {
         @Interval(1000)
@@ -294,6 +323,7 @@ describe('at boot', () => {
     };
     await expect(start([Unscheduled])).rejects.toThrow('Unscheduled.run has oncePerTick, but neither');
     await expect(start([Reader])).rejects.toThrow('need oncePerTick: false');
+    await expect(start([Cold])).rejects.toThrow('Cold.run returns an Observable');
     await expect(start([namesake(), namesake()])).rejects.toThrow('Two scheduled jobs are called Cleanup.run');
   });
 });

@@ -9,7 +9,7 @@ const [MINUTE, YEAR] = [60_000, 365 * 86_400_000];
 /** The firings that run. */
 function play(timetable: Timetable, firings: number[], ran: Span[] = []) {
   return firings.filter((time) => {
-    const next = timetable.claim(ran, time);
+    const next = timetable.claim(ran, time, time);
     if (next) ran = next;
     return next;
   });
@@ -39,19 +39,29 @@ it('runs each tick that any replica fires exactly once, whatever their skews, ji
 
 it('keeps the record small, and repeats no tick when it drops old gaps', () => {
   const firings = Array.from({ length: 100 }, (_, index) => index * 2000);
-  const ran = firings.reduce<Span[]>((spans, time) => every(1000).claim(spans, time)!, []);
+  const ran = firings.reduce<Span[]>((spans, time) => every(1000).claim(spans, time, time)!, []);
   expect(ran).toHaveLength(32);
   expect(play(every(1000), firings, ran)).toEqual([]);
 });
 
 it('follows a new expression at once', () => {
-  const ran = every(1440 * MINUTE).claim([], 5)!;
+  const ran = every(1440 * MINUTE).claim([], 5, 5)!;
   expect(play(every(MINUTE), [MINUTE + 5, MINUTE + 9], ran)).toEqual([MINUTE + 5]);
 });
 
 it.each([every(MINUTE), intervalTimetable(MINUTE)])('is not blocked by a run from years ahead', (timetable) => {
   expect(play(timetable, [MINUTE, MINUTE + 5, 2 * MINUTE], [[0, 3 * YEAR]])).toEqual([MINUTE, 2 * MINUTE]);
 });
+
+it.each([every(MINUTE), intervalTimetable(MINUTE)])(
+  'repeats no tick for a firing that waited for hours',
+  (timetable) => {
+    const now = 300 * MINUTE;
+    expect(timetable.claim([[5, now]], 9, now)).toBeUndefined();
+    const later: Span[] = [[now, now]];
+    expect(play(timetable, [now + 9], timetable.claim(later, 9, now) ?? later)).toEqual([]);
+  },
+);
 
 it('runs an interval about once a period, whatever the phases', () => {
   fc.assert(

@@ -29,6 +29,8 @@ export class OncePerTick {
   private waiting?: Firing;
   /** What to add to this replica's clock. Zero unless it is far from ZooKeeper's; unknown until the first claim. */
   private correction?: number;
+  /** What to add to the monotonic clock to get ZooKeeper's. */
+  private serverOffset = -Infinity;
 
   constructor(
     private readonly job: string,
@@ -102,14 +104,20 @@ export class OncePerTick {
     const reply = session.isReachable ? await session.whileAnswering(session.send(['get', path, false])) : undefined;
     if (reply?.code !== Code.Ok && reply?.code !== Code.NoNode) return 'unknown';
     const { ran, holder } = parseRecord(path, reply.data);
-    if (this.correction !== undefined && !this.timetable.claim(ran, at + this.correction)) return 'run';
+    const { correction } = this;
+    if (correction !== undefined && !this.timetable.claim(ran, at + correction, Date.now() + correction)) return 'run';
     const node = holder && (await session.whileAnswering(session.send(['get', holder.node, false])));
     return holder && node?.stat?.czxid === holder.czxid ? 'running' : 'open';
   }
 
-  /** The time of the firing, given the time that ZooKeeper's clock shows now. */
-  private timeOf({ locker, at, monotonicAt }: Firing, serverNow: number): number {
-    const byServer = Math.round(serverNow - (monotonicNow() - monotonicAt));
+  /** Narrows down ZooKeeper's clock by a time that it showed during a request, however slow either way was. */
+  private learnServerTime(serverTime: number, askedAt: number): void {
+    const [earliest, latest] = [serverTime - monotonicNow(), serverTime + 1 - askedAt];
+    this.serverOffset = Math.min(Math.max(this.serverOffset, earliest), latest);
+  }
+
+  private timeOf({ locker, at, monotonicAt }: Firing): number {
+    const byServer = Math.round(monotonicAt + this.serverOffset);
     if (!this.timetable.followsLocalClock) return byServer;
     this.correction ??= 0;
     if (Math.abs(at + this.correction - byServer) > MAX_CLOCK_SKEW) {
@@ -124,8 +132,10 @@ export class OncePerTick {
     const { call, path } = firing;
     const { turn } = lock.grants[0]!;
     const { node } = turn;
+    const askedAt = monotonicNow();
     const { mtime, czxid } = await turn.stamp();
-    const time = this.timeOf(firing, mtime);
+    this.learnServerTime(mtime, askedAt);
+    const time = this.timeOf(firing);
 
     let written: string | undefined;
     for (;;) {
@@ -137,7 +147,7 @@ export class OncePerTick {
         expectOk(await node.ask(['create', path, '', NodeKind.Persistent]), path, Code.NodeExists);
         continue;
       }
-      const ran = this.timetable.claim(parseRecord(path, data).ran, time);
+      const ran = this.timetable.claim(parseRecord(path, data).ran, time, mtime);
       if (!ran) return false;
       written = JSON.stringify({ v: 1, ran, holder: { node: node.facts.path, czxid } } satisfies TickRecord);
       const restricting = node.session.hasAuth ? node.ask(['protect', path]) : undefined;

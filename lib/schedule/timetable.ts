@@ -5,8 +5,12 @@ export type Span = [first: number, last: number];
 export interface Timetable {
   /** Whether a firing's time is read off the replica's clock. If not, only ZooKeeper's clock counts. */
   readonly followsLocalClock: boolean;
-  /** The spans with the tick that fired at `time` added, or `undefined` if that tick has run. */
-  claim(ran: readonly Span[], time: number): Span[] | undefined;
+  /**
+   * The spans with the tick that fired at `time` added, or `undefined` if that tick has run.
+   *
+   * @param now Can be much later than `time`, as a firing may wait for the lock without limit.
+   */
+  claim(ran: readonly Span[], time: number, now: number): Span[] | undefined;
 }
 
 /** A replica whose clock is further than this from ZooKeeper's goes by ZooKeeper's. */
@@ -23,9 +27,9 @@ const INTERVAL_JITTER = 0.1;
 export function cronTimetable(nextDue: (time: number) => number): Timetable {
   return {
     followsLocalClock: true,
-    claim(ran, time) {
+    claim(ran, time, now) {
       // No two sane clocks are this far apart, so what lies beyond was written by a broken one.
-      const spans = ran.filter(([, last]) => last <= time + 2 * MAX_CLOCK_SKEW);
+      const spans = ran.filter(([, last]) => last <= now + 2 * MAX_CLOCK_SKEW);
       const tickEnd = nextDue(time);
       const earlier = spans.filter(([first]) => first < tickEnd);
       const later = spans.slice(earlier.length);
@@ -47,10 +51,10 @@ export function cronTimetable(nextDue: (time: number) => number): Timetable {
 export function intervalTimetable(period: number): Timetable {
   return {
     followsLocalClock: false,
-    claim(ran, time) {
+    claim(ran, time, now) {
       const last = ran.at(-1)?.[1] ?? -Infinity;
-      // A firing may wait long for the lock, so `last` can be later than it. Far later means a broken clock.
-      if (last > time + MAX_CLOCK_SKEW + period) return [[time, time]];
+      // Written by a broken clock.
+      if (last > now + MAX_CLOCK_SKEW + period) return [[time, time]];
       if (time < last + period * (1 - INTERVAL_JITTER)) return undefined;
       // An early run counts as on time, or many replicas would raise the rate.
       const slot = Math.max(time, last + period);
