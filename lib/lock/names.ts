@@ -7,7 +7,7 @@ export const MAX_NAME_LENGTH = 512;
 export const MAX_NAMES = 1000;
 
 // A leading dot is escaped too. That rules out "." and "..", and keeps such segments free for our own records.
-const TO_ESCAPE = /^\.|[^\w.:@=+,~-]/gu;
+const TO_ESCAPE = /^\.|\p{Cs}|[^\p{Cs}\w.:@=+,~-]+/gu;
 const LONE_SURROGATE = /\p{Cs}/u;
 
 /** The distinct names, in the one order in which every process takes them, so that no two calls deadlock. */
@@ -31,11 +31,15 @@ export function checkName(name: unknown): string {
 
 /** Stored format: replicas exclude each other only while they escape alike. */
 export function escapeName(name: string): string {
-  return name.replace(TO_ESCAPE, (character) =>
-    LONE_SURROGATE.test(character)
-      ? `%u${character.charCodeAt(0).toString(16).toUpperCase()}`
-      : Buffer.from(character).toString('hex').toUpperCase().replace(/../g, '%$&'),
+  return name.replace(TO_ESCAPE, (run) =>
+    LONE_SURROGATE.test(run)
+      ? `%u${toHex(run)}`
+      : encodeURIComponent(run).replace(/[.!'()*]/g, (mark) => `%${toHex(mark)}`),
   );
+}
+
+function toHex(character: string): string {
+  return character.charCodeAt(0).toString(16).toUpperCase();
 }
 
 /** A segment that another client wrote may not decode; it is then returned as it is. */
