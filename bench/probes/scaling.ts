@@ -1,6 +1,6 @@
 // Prints the time and memory that a number of waiters, or of held locks, costs a new process. Needs --expose-gc.
 import { execFileSync } from 'node:child_process';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { ZookeeperLockModule, ZookeeperLockService } from 'nestjs-zookeeper-lock';
 import { startApplication } from '../application';
 import type { Figures } from '../figures';
@@ -25,6 +25,12 @@ const LOADS = {
 
 export type LoadName = keyof typeof LOADS;
 
+/** A lock's node is watched once it has been held for 100 ms. Both sizes are weighed with that done. */
+async function settle(locks: ZookeeperLockService): Promise<void> {
+  await sleep(150);
+  await locks.inspect('any');
+}
+
 function liveBytes(): number {
   gc!();
   const { heapUsed, external } = process.memoryUsage();
@@ -42,6 +48,7 @@ async function measure(locks: ZookeeperLockService, load: Load, count: number): 
   const startedAt = performance.now();
   const windDown = await load(locks, count);
   const pausedAt = performance.now();
+  await settle(locks);
   const bytes = liveBytes() - bytesBefore;
   const childRss = childMegabytes();
   const resumedAt = performance.now();
