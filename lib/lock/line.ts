@@ -10,8 +10,8 @@ import { Turn } from './turn';
 import { type Wait, WaitingRoom } from './waiting-room';
 import { Wakeup } from './wakeup';
 
-/** After a full turn, a process lets this many chances go to processes that have waited longer. */
-const DEFERENCE_AFTER_TURN = 1;
+/** After a full turn, a process lets this many holders that have waited longer go first. */
+const DEFERENCE_AFTER_TURN = 2;
 
 export interface LineOwner {
   readonly connection: Connection;

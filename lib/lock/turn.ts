@@ -5,8 +5,11 @@ import type { OwnedNode } from './owned-node';
 import type { Mode } from './queue-rule';
 import type { WaitingRoom } from './waiting-room';
 
-/** How long a process may pass a lock among its own callers before it lets other processes have it. */
-const TURN_LENGTH = 10;
+/**
+ * How long a process may pass a lock among its own callers before it lets other processes have it. A change of process
+ * leaves the lock idle for about 2 ms, which this keeps to a few percent of the time.
+ */
+const TURN_LENGTH = 60;
 const TOKEN_BITS = 10n;
 const TOKENS_PER_TURN = 2 ** Number(TOKEN_BITS);
 
