@@ -5,7 +5,7 @@ import { type Course, ExclusionError, race } from './race';
 
 // Seconds. Processes that warm up together share the cores, so each further one adds some.
 const JVM_WARM_UP = { first: 6, further: 2 };
-const NODE_WARM_UP = { first: 1.5, further: 0.25 };
+const NODE_WARM_UP = { first: 3, further: 1 };
 
 const NEW_NAMES: Course = { ownNames: true, newNameEachTime: true, callers: 8 };
 // No contention, contention within each process, and contention between them.
