@@ -10,6 +10,8 @@ import type { WaitingRoom } from './waiting-room';
  * leaves the lock idle for about 2 ms, which this keeps to a few percent of the time.
  */
 const TURN_LENGTH = 60;
+/** Spread over this many grants, that change costs next to nothing, so a longer turn would only make others wait. */
+const GRANTS_PER_TURN = 4096;
 const TOKEN_BITS = 10n;
 const TOKENS_PER_TURN = 2 ** Number(TOKEN_BITS);
 
@@ -22,6 +24,7 @@ export class Turn implements Grantor {
   private end!: (removal: Promise<void>) => void;
   private grant?: Grant;
   private endsAt = monotonicNow() + TURN_LENGTH;
+  private grants = 0;
   private tokensIssued = 0;
   private tokenBase?: Promise<Stat>;
 
@@ -43,8 +46,8 @@ export class Turn implements Grantor {
 
   takeBack(): Promise<unknown> | undefined {
     const { node, room } = this;
-    const mayGoOn = !node.lost && this.tokensIssued < TOKENS_PER_TURN && monotonicNow() < this.endsAt;
-    if (!mayGoOn || room.size === 0) {
+    const isUsedUp = ++this.grants >= GRANTS_PER_TURN || this.tokensIssued >= TOKENS_PER_TURN;
+    if (isUsedUp || node.lost || room.size === 0 || monotonicNow() >= this.endsAt) {
       this.finish();
       return node.removeBriefly();
     }
