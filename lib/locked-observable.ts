@@ -17,9 +17,12 @@ export function relayUnderLock(runLocked: RunLocked, source: () => ObservableInp
         subscriber.add(() => {
           if (!lock.isReleased) lock.interrupt('its subscriber left');
         });
-        defer(source)
+        const inner = defer(source)
           .pipe(takeUntil(fromEvent(lock.signal, 'abort')))
           .subscribe({ next, error, complete });
+        // The source may have released the lock early, and be running on.
+        inner.add(() => complete());
+        subscriber.add(inner);
       });
     const waiting = new AbortController();
     runLocked(relay, waiting.signal).then(

@@ -1,7 +1,19 @@
 import { Controller, Get, Inject, Injectable, Param, Scope, SetMetadata, UseGuards } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { currentLock, DistributedLock, LockLostError, ZookeeperLockService } from 'nestjs-zookeeper-lock';
-import { firstValueFrom, lastValueFrom, map, Observable, of, range, Subject, tap, toArray } from 'rxjs';
+import {
+  defer,
+  firstValueFrom,
+  lastValueFrom,
+  map,
+  mergeMap,
+  Observable,
+  of,
+  range,
+  Subject,
+  tap,
+  toArray,
+} from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { aborted, failureOf, proxyTo, startApp, useZookeeper } from './support/fixtures';
 
@@ -231,6 +243,17 @@ describe('on Observables', () => {
     await locks.acquire('feed');
     expect(feed.source.observed).toBe(false);
     expect(events.filter(({ type }) => type === 'acquired')).toHaveLength(2);
+  });
+
+  it('unsubscribes from a source that released its lock early', async () => {
+    const { app, locks } = await start({ providers: [Feed] });
+    const feed = app.get(Feed);
+    const early = defer(() => currentLock().release()).pipe(mergeMap(() => feed.source));
+    const subscription = feed.relay(early).subscribe();
+    await expect.poll(() => feed.source.observed).toBe(true);
+    expect(await locks.tryAcquire('feed')).not.toBeNull();
+    subscription.unsubscribe();
+    expect(feed.source.observed).toBe(false);
   });
 
   it('stops a synchronous source when the subscriber leaves', async () => {
