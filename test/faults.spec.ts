@@ -152,6 +152,18 @@ it('does not hold the caller when its delete meets a black hole', async () => {
   await expectNothingLeft(zookeeper());
 });
 
+it('ends a question that an outage holds up when its lock is released', async () => {
+  const proxy = await proxyTo(zookeeper());
+  const { locks } = await startApp({ connect: proxy.connect, rootPath: '/questions' });
+  const held = await locks.acquire('a');
+  proxy.refuse();
+  // Never awaited: the run fails if that is an unhandled rejection.
+  void held.fencingToken();
+  await Promise.all([expect(held.assertHeld()).rejects.toThrow('it was released'), held.release()]);
+  proxy.heal();
+  await locks.withLock('a', () => {});
+}, 20_000);
+
 it('leaves a silent server for another without losing the lock', async () => {
   const proxies = [await proxyTo(zookeeper()), await proxyTo(zookeeper())];
   const { locks, states } = await startApp({ connect: proxies.map(({ connect }) => connect) });

@@ -2,6 +2,7 @@ import { LockLostError } from '../errors';
 import { monotonicNow } from '../zookeeper/clock';
 import type { Grant } from './grant';
 import type { Lock } from './lock';
+import { RELEASED } from './owned-node';
 import { jointToken } from './turn';
 
 export interface LockOwner {
@@ -65,7 +66,10 @@ export class HeldLock implements Lock {
   }
 
   fencingToken(): Promise<bigint> {
-    return this.#whileHeld(() => this.#token());
+    const token = this.#whileHeld(() => this.#token());
+    // A handler may ask early and return without the answer. That must not end the process as an unhandled rejection.
+    token.catch(() => {});
+    return token;
   }
 
   async assertHeld(): Promise<void> {
@@ -118,7 +122,7 @@ export class HeldLock implements Lock {
   }
 
   #expectHeld(): void {
-    if (this.lost || this.isReleased) throw new Error(this.lost ?? 'it was released');
+    if (this.lost || this.isReleased) throw new Error(this.lost ?? RELEASED);
   }
 
   #lose(reason: string): void {

@@ -17,6 +17,7 @@ import { revocationPath } from './layout';
 /** A hold shorter than this is over before a person could delete its node, and is spared the requests that check. */
 const LONG_HOLD = 100;
 const REFUSED_DELETE_RETRY = 1000;
+export const RELEASED = 'it was released';
 const DELETED = 'its node was deleted by someone else';
 
 export interface NodeFacts {
@@ -62,10 +63,10 @@ export class OwnedNode implements Leaseholder {
     if (this.lost) return;
     this.lost = reason;
     this.onLost?.(reason);
-    for (const reject of this.questions ?? []) reject(new Error(reason));
+    this.dropQuestions();
   }
 
-  /** Like `Session.persist`, but gives up when the node is lost. */
+  /** Like `Session.persist`, but gives up when the node is lost or its removal begins. */
   ask(request: Request): Promise<Reply> {
     if (this.lost) return Promise.reject(new Error(this.lost));
     const questions = (this.questions ??= new Set());
@@ -98,6 +99,7 @@ export class OwnedNode implements Leaseholder {
       clearTimeout(this.watchTimer);
       if (this.watcher) this.session.unwatch(this.facts.path, this.watcher);
       this.session.lease.holders.delete(this);
+      this.dropQuestions();
       const attempt = this.deleteIfOurs(true);
       this.removal = { attempt, gone: this.keepDeleting(attempt) };
     }
@@ -108,6 +110,10 @@ export class OwnedNode implements Leaseholder {
   removeBriefly(): Promise<unknown> | undefined {
     void this.remove();
     return this.session.isReachable ? this.session.whileAnswering(this.removal!.attempt) : undefined;
+  }
+
+  private dropQuestions(): void {
+    for (const reject of this.questions ?? []) reject(new Error(this.lost ?? RELEASED));
   }
 
   private async keepDeleting(firstAttempt: Promise<Code>): Promise<void> {
@@ -154,7 +160,7 @@ export class OwnedNode implements Leaseholder {
 
   private expectOurs(reply: Reply): Stat {
     // After the removal has begun, the reply may be about a later node at the same path.
-    if (this.removal) throw new Error('it was released');
+    if (this.removal) throw new Error(RELEASED);
     if (isMissing(reply)) this.lose(DELETED);
     if (this.lost) throw new Error(this.lost);
     return expectOk(reply, this.facts.path).stat!;
