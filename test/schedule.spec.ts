@@ -263,6 +263,21 @@ describe('with ticks fired by the test', () => {
     expect(runs).toEqual([1, 1, 2, 2]);
   });
 
+  it('notices that its clock has been set back by more than an hour', async () => {
+    const { Jobs, job } = defineJob('0 * * * *', { disabled: true });
+    const options = freshOptions();
+    const replica = await start([Jobs], options);
+    await fire(replica);
+    // By ZooKeeper's clock, the ticks up to an hour ago have run, and this one has not.
+    const now = Date.now();
+    const record = JSON.stringify({ v: 1, ran: [[0, now - 3_600_000]] });
+    await (await startOutsider(options.connect)).send(['set', `${options.rootPath}/.ticks/invoices#job`, record, -1]);
+    onTestFinished(() => void vi.useRealTimers());
+    vi.setSystemTime(now - 5_400_000);
+    await fire(replica);
+    expect(job).toHaveBeenCalledTimes(2);
+  });
+
   it('runs a job for one date once', async () => {
     const options = freshOptions();
     const { Jobs, job } = defineJob(new Date(Date.now() + 5000) as never);

@@ -27,9 +27,9 @@ interface Firing {
 /** One scheduled method in this process. Of all replicas that fire a tick, it lets one run. */
 export class OncePerTick {
   private waiting?: Firing;
-  /** What to add to this replica's clock. Zero unless it is far from ZooKeeper's; unknown until the first claim. */
-  private correction?: number;
-  /** What to add to the monotonic clock to get ZooKeeper's. */
+  /** What to add to this replica's clock. Zero unless it is far from ZooKeeper's. */
+  private correction = 0;
+  /** What to add to the monotonic clock to get ZooKeeper's. Unknown until the first claim. */
   private serverOffset = -Infinity;
 
   constructor(
@@ -99,13 +99,15 @@ export class OncePerTick {
   }
 
   /** A look without the lock. It decides only whether, and for how long, to wait for it. */
-  private async peek({ locker, path, at }: Firing): Promise<'run' | 'running' | 'open' | 'unknown'> {
+  private async peek(firing: Firing): Promise<'run' | 'running' | 'open' | 'unknown'> {
+    const { locker, path, at } = firing;
     const { session } = locker.connection;
     const reply = session.isReachable ? await session.whileAnswering(session.send(['get', path, false])) : undefined;
     if (reply?.code !== Code.Ok && reply?.code !== Code.NoNode) return 'unknown';
     const { ran, holder } = parseRecord(path, reply.data);
-    const { correction } = this;
-    if (correction !== undefined && !this.timetable.claim(ran, at + correction, Date.now() + correction)) return 'run';
+    const { correction, timetable } = this;
+    const canJudge = timetable.followsLocalClock && this.isClockSound(firing);
+    if (canJudge && !timetable.claim(ran, at + correction, Date.now() + correction)) return 'run';
     const node = holder && (await session.whileAnswering(session.send(['get', holder.node, false])));
     return holder && node?.stat?.czxid === holder.czxid ? 'running' : 'open';
   }
@@ -116,11 +118,15 @@ export class OncePerTick {
     this.serverOffset = Math.min(Math.max(this.serverOffset, earliest), latest);
   }
 
-  private timeOf({ locker, at, monotonicAt }: Firing): number {
+  private isClockSound({ at, monotonicAt }: Firing): boolean {
+    return Math.abs(at + this.correction - (monotonicAt + this.serverOffset)) <= MAX_CLOCK_SKEW;
+  }
+
+  private timeOf(firing: Firing): number {
+    const { locker, at, monotonicAt } = firing;
     const byServer = Math.round(monotonicAt + this.serverOffset);
     if (!this.timetable.followsLocalClock) return byServer;
-    this.correction ??= 0;
-    if (Math.abs(at + this.correction - byServer) > MAX_CLOCK_SKEW) {
+    if (!this.isClockSound(firing)) {
       this.correction = Math.round((byServer - at) / CORRECTION_STEP) * CORRECTION_STEP;
       locker.connection.session.warn(`This clock is ${at - byServer} ms off ZooKeeper's; ${this.job} allows for that.`);
     }
