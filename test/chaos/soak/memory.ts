@@ -20,7 +20,9 @@ type Sample = Record<keyof typeof GROWTH_LIMITS, number>;
 
 /** Resolves with what failed. */
 export async function soakMemory(lockCount: number, waitCount: number): Promise<string[]> {
-  const ensemble = await startZookeeper({ config: { forceSync: 'no' } });
+  // The run makes folders faster than the 10,000 a minute that the server removes by default.
+  const jvmArgs = ['-Dznode.container.maxPerMinute=6000000'];
+  const ensemble = await startZookeeper({ config: { forceSync: 'no' }, jvmArgs });
   const rivalProcess = fork(join(__dirname, 'rival.js'), [ensemble.connect]);
   const rival = new Channel<Rival>(rivalProcess, {});
   const clientPids: number[] = [];
