@@ -58,7 +58,7 @@ export function DistributedLock(
       const service = serviceOf(this);
       const work = (): unknown => method!.apply(this, args);
       const tick = oncePerTick === false ? undefined : ticks.getStore();
-      if (!tick?.job || tick.instance !== this || tick.key !== key) {
+      if (!tick?.job || tick.type !== this.constructor || tick.key !== key) {
         return service.withLock(nameOf(this, args), work, callOptions);
       }
       const { job } = tick;

@@ -20,7 +20,8 @@ export interface LockedMethod {
 
 /** A call that the scheduler made. The first lock on that method takes `job`, so that later calls are ordinary. */
 export interface Tick {
-  readonly instance: object;
+  /** The class, not the object: the scheduler may hold a tracing proxy that calls the method on the bare object. */
+  readonly type: unknown;
   readonly key: string | symbol;
   job?: OncePerTick;
 }

@@ -42,7 +42,8 @@ export function markTicks(providers: readonly ProviderRecord[]): void {
     class MarkingExplorer extends (provider.metatype as new (...args: unknown[]) => Explorer) {
       override lookupSchedulers(instance: object, key: string): unknown {
         if (!scheduledKeysOf(instance).includes(key)) return super.lookupSchedulers(instance, key);
-        return super.lookupSchedulers({ [key]: tickEntry(instance, key, registry?.instance as Registry) }, key);
+        const entry = tickEntry(instance, key, registry?.instance as Registry);
+        return super.lookupSchedulers({ constructor: instance.constructor, [key]: entry }, key);
       }
     }
     // Nest may or may not have constructed it by now.
@@ -92,11 +93,15 @@ function tickEntry(instance: object, key: string, registry: Registry): Method {
   const entry = copyMetadata(method, (...args: unknown[]) => {
     // The scheduler registers its jobs at bootstrap, and forgets them as soon as shutdown begins.
     job ??= new OncePerTick(jobNameOf(instance, key), timetableOf(entry, registry));
-    return ticks.run({ instance, key, job }, () => method.apply(instance, args));
+    return ticks.run({ type: instance.constructor, key, job }, () => method.apply(instance, args));
   });
   // With a name that we know, we can ask the scheduler's own job for its times, even after a setTime().
   const cron = Reflect.getMetadata(CRON_OPTIONS, entry) as { name?: string } | undefined;
-  if (cron) Reflect.defineMetadata(CRON_OPTIONS, { ...cron, name: cron.name || randomUUID() }, entry);
+  if (cron) {
+    Reflect.defineMetadata(CRON_OPTIONS, { ...cron, name: cron.name || randomUUID() }, entry);
+    // Tracers would otherwise show the random name.
+    Reflect.defineMetadata(SCHEDULER_NAME, jobNameOf(instance, key), entry);
+  }
   return entry;
 }
 

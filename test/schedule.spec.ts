@@ -169,6 +169,20 @@ describe('with ticks fired by the test', () => {
     expect(job.mock.calls.map(String).sort()).toEqual(['below', 'wrapped']);
   });
 
+  it('works behind a tracing proxy that calls the bare object', async () => {
+    const { Jobs, job } = defineJob();
+    const bare = new Jobs();
+    const run = bare.run.bind(bare);
+    const method = Reflect.get(bare, 'run');
+    for (const key of Reflect.getMetadataKeys(method))
+      Reflect.defineMetadata(key, Reflect.getMetadata(key, method), run);
+    const traced = new Proxy(bare, { get: (target, key) => (key === 'run' ? run : Reflect.get(target, key)) });
+    const replica = await start([{ provide: Jobs, useValue: traced }]);
+    await fire(replica);
+    await fire(replica);
+    expect(job).toHaveBeenCalledTimes(1);
+  });
+
   it('never skips a direct call, and gives the plain lock with oncePerTick: false', async () => {
     const { Jobs, job } = defineJob();
     const replica = await start([Jobs]);
