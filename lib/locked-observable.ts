@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { defer, fromEvent, Observable, type ObservableInput, takeUntil } from 'rxjs';
+import { defer, fromEvent, merge, Observable, type ObservableInput, takeUntil } from 'rxjs';
 import type { HeldLock } from './lock/held-lock';
 
 /** Waits for the lock until the signal aborts, and runs the work under it. */
@@ -10,25 +10,22 @@ export function relayUnderLock(runLocked: RunLocked, source: () => ObservableInp
   return new Observable((subscriber) => {
     // The subscriber is outside the lock: it must not see it as its own, or re-enter it.
     const next = AsyncResource.bind((value: unknown) => subscriber.next(value));
+    const left = new AbortController();
     const relay = (lock: HeldLock): Promise<void> =>
       new Promise((complete, error) => {
         if (subscriber.closed) return complete();
         // Unsubscribing does not stop promises that the source has started, so they are told.
-        subscriber.add(() => {
+        left.signal.addEventListener('abort', () => {
           if (!lock.isReleased) lock.interrupt('its subscriber left');
         });
-        const inner = defer(source)
-          .pipe(takeUntil(fromEvent(lock.signal, 'abort')))
-          .subscribe({ next, error, complete });
-        // The source may have released the lock early, and be running on.
-        inner.add(() => complete());
-        subscriber.add(inner);
+        // Both, because the source may have released the lock early, and be running on.
+        const stop = merge(fromEvent(lock.signal, 'abort'), fromEvent(left.signal, 'abort'));
+        defer(source).pipe(takeUntil(stop)).subscribe({ next, error, complete });
       });
-    const waiting = new AbortController();
-    runLocked(relay, waiting.signal).then(
+    runLocked(relay, left.signal).then(
       () => subscriber.complete(),
       (error) => subscriber.error(error),
     );
-    return () => waiting.abort();
+    return () => left.abort();
   });
 }

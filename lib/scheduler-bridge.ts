@@ -89,10 +89,11 @@ function scheduledKeysOf(instance: object): (string | symbol)[] {
 
 function tickEntry(instance: object, key: string, registry: Registry): Method {
   const method = Reflect.get(instance, key) as Method;
+  const jobName = jobNameOf(instance, key);
   let job: OncePerTick | undefined;
   const entry = copyMetadata(method, (...args: unknown[]) => {
     // The scheduler registers its jobs at bootstrap, and forgets them as soon as shutdown begins.
-    job ??= new OncePerTick(jobNameOf(instance, key), timetableOf(entry, registry));
+    job ??= new OncePerTick(jobName, timetableOf(entry, registry));
     return ticks.run({ type: instance.constructor, key, job }, () => method.apply(instance, args));
   });
   // With a name that we know, we can ask the scheduler's own job for its times, even after a setTime().
@@ -100,7 +101,7 @@ function tickEntry(instance: object, key: string, registry: Registry): Method {
   if (cron) {
     Reflect.defineMetadata(CRON_OPTIONS, { ...cron, name: cron.name || randomUUID() }, entry);
     // Tracers would otherwise show the random name.
-    Reflect.defineMetadata(SCHEDULER_NAME, jobNameOf(instance, key), entry);
+    Reflect.defineMetadata(SCHEDULER_NAME, jobName, entry);
   }
   return entry;
 }

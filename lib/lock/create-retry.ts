@@ -53,15 +53,18 @@ export async function createWithRetry(
       [lastHolder, looksLeft] = [holder, --deference];
       if (code !== Code.NoNode) {
         room.timeOutOverdue(facts.createdAt);
-        if (contender.abandoned || room.hasOverdue) continue;
+        if (!maySleep(contender)) continue;
         await wakeup.sleep(Math.min(contender.retryInterval, code === Code.NoAuth ? UNWATCHABLE_RETRY : Infinity));
       }
       const wasBrief = monotonicNow() - seenAt < seenAt - facts.createdAt;
-      const mayPause = !contender.abandoned && !room.hasOverdue;
-      if (hasLostRace && wasBrief && mayPause) await wakeup.sleep(Math.random() * MAX_PAUSE);
+      if (hasLostRace && wasBrief && maySleep(contender)) await wakeup.sleep(Math.random() * MAX_PAUSE);
     } finally {
       session.unwatch(path, wakeup.ring);
     }
   }
   return undefined;
+}
+
+function maySleep({ abandoned, room }: Contender): boolean {
+  return !abandoned && !room.hasOverdue;
 }
