@@ -1,10 +1,10 @@
 import { expect, it } from 'vitest';
+import { FAST_REAPING } from '../scripts/zookeeper/launcher';
 import { expectNothingLeft, proxyTo, startApp, times, useZookeeper } from './support/fixtures';
 import { Code, NodeKind, startOutsider } from './support/outsider';
 import { startReplica } from './support/replica';
 
-// By default the server removes 10,000 empty folders a minute.
-const zookeeper = useZookeeper({ jvmArgs: ['-Dznode.container.maxPerMinute=6000000'] });
+const zookeeper = useZookeeper({ jvmArgs: [FAST_REAPING] });
 let rootCount = 0;
 
 async function start() {

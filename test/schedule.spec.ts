@@ -9,6 +9,8 @@ import {
 } from 'nestjs-zookeeper-lock';
 import { EMPTY, Observable } from 'rxjs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { copyMetadata } from '../lib/locked-methods';
+import { block } from './support/block';
 import { aborted, gate, proxyTo, startApp, startModule, times, useZookeeper } from './support/fixtures';
 import { startOutsider } from './support/outsider';
 import { scratchFile, startReplica, startReplicas } from './support/replica';
@@ -172,10 +174,7 @@ describe('with ticks fired by the test', () => {
   it('works behind a tracing proxy that calls the bare object', async () => {
     const { Jobs, job } = defineJob();
     const bare = new Jobs();
-    const run = bare.run.bind(bare);
-    const method = Reflect.get(bare, 'run');
-    for (const key of Reflect.getMetadataKeys(method))
-      Reflect.defineMetadata(key, Reflect.getMetadata(key, method), run);
+    const run = copyMetadata(Reflect.get(bare, 'run'), bare.run.bind(bare));
     const traced = new Proxy(bare, { get: (target, key) => (key === 'run' ? run : Reflect.get(target, key)) });
     const replica = await start([{ provide: Jobs, useValue: traced }]);
     await fire(replica);
@@ -317,7 +316,7 @@ it.each(['request', 'reply'])("loses no tick of a lone replica's interval to a s
   const { locks, events } = await start([Jobs], { ...freshOptions(), connect });
   locks.events$.subscribe(({ type }) => {
     if (type !== 'acquired' || runs !== 1) return;
-    setImmediate(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 330));
+    setImmediate(() => block(330));
   });
   const skips = () => events.filter(({ type }) => type === 'tickSkipped');
   await expect.poll(() => runs + skips().length).toBeGreaterThanOrEqual(3);

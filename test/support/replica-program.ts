@@ -11,6 +11,7 @@ import {
   type ZookeeperLockModuleOptions,
   ZookeeperLockService,
 } from 'nestjs-zookeeper-lock';
+import { block } from './block';
 
 export interface ReplicaOptions extends ZookeeperLockModuleOptions {
   clockSkew?: number;
@@ -65,7 +66,7 @@ async function start() {
     read: (file: string) => readFileSync(file, 'utf8'),
     write: (file: string, text: string) => writeFileSync(file, text),
     append: (file: string, text: string) => appendFileSync(file, text),
-    block: (ms: number) => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms),
+    block,
     note: (note: unknown) => void process.send!({ note }),
     /** For what one function leaves to the next. */
     state: {} as Record<string, any>,

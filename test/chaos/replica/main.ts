@@ -7,6 +7,7 @@ import { Random } from '../random';
 import { FreezeWatch } from './freeze-watch';
 import type { Controls, Harness } from './protocol';
 import { Workload } from './workload';
+import { block } from '../../support/block';
 
 const [folder, name] = process.argv.slice(2) as [string, string];
 const recorder = new Recorder(folder, name);
@@ -26,7 +27,7 @@ const controls: Controls = {
     return { grants: workload.grants, isLingering: workload.lingerers > 0 };
   },
   linger: (title) => workload.linger(title),
-  block: (duration) => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, duration),
+  block,
   async rest() {
     await workload.stop();
     await freezeWatch.flush();

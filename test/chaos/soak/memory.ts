@@ -1,7 +1,7 @@
 import { execFileSync, fork } from 'node:child_process';
 import { join } from 'node:path';
 import { type LockOptions, LockTimeoutError, type ZookeeperLockService } from 'nestjs-zookeeper-lock';
-import { startZookeeper } from '../../../scripts/zookeeper/launcher';
+import { FAST_REAPING, startZookeeper } from '../../../scripts/zookeeper/launcher';
 import { startApplication } from '../application';
 import { Channel } from '../channel';
 import { followClientProcess } from '../client-process';
@@ -20,9 +20,7 @@ type Sample = Record<keyof typeof GROWTH_LIMITS, number>;
 
 /** Resolves with what failed. */
 export async function soakMemory(lockCount: number, waitCount: number): Promise<string[]> {
-  // The run makes folders faster than the 10,000 a minute that the server removes by default.
-  const jvmArgs = ['-Dznode.container.maxPerMinute=6000000'];
-  const ensemble = await startZookeeper({ config: { forceSync: 'no' }, jvmArgs });
+  const ensemble = await startZookeeper({ config: { forceSync: 'no' }, jvmArgs: [FAST_REAPING] });
   const rivalProcess = fork(join(__dirname, 'rival.js'), [ensemble.connect]);
   const rival = new Channel<Rival>(rivalProcess, {});
   const clientPids: number[] = [];
