@@ -1,9 +1,9 @@
 import { Inject } from '@nestjs/common';
 import type { Observable, ObservableInput } from 'rxjs';
-import { checkNames, type LockName } from './lock/names';
-import { addLockedMethod, copyMetadata, LOCK_SERVICE, type LockHost, ticks } from './locked-methods';
-import { relayUnderLock } from './locked-observable';
-import { checkDecoratorOptions, toCall } from './settings';
+import { checkNames, type LockName } from './lock/format/names';
+import { addLockedMethod, copyMetadata, LOCK_SERVICE, type LockHost, ticks } from './nest/locked-methods';
+import { relayUnderLock } from './nest/locked-observable';
+import { checkDecoratorOptions, toCall } from './runtime/settings';
 import type { DistributedLockOptions } from './zookeeper-lock.options';
 import { ZookeeperLockService } from './zookeeper-lock.service';
 

@@ -9,10 +9,10 @@ export {
 } from './errors';
 export { currentLock } from './lock/context';
 export type { LockEvent } from './lock/events';
-export type { LockInfo, Participant } from './lock/inspection';
+export type { LockInfo, Participant } from './lock/admin/inspection';
 export type { Lock } from './lock/lock';
-export type { LockName } from './lock/names';
-export type { Leadership } from './schedule/leader';
+export type { LockName } from './lock/format/names';
+export type { Leadership } from './jobs/leader';
 export { ZookeeperLockModule } from './zookeeper-lock.module';
 export type {
   DistributedLockOptions,

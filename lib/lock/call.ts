@@ -1,4 +1,4 @@
-import type { Mode } from './queue-rule';
+import type { Mode } from './recipes/queue-rule';
 
 /** What a caller asked for, checked and with the defaults filled in. */
 export interface Call {

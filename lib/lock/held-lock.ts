@@ -1,9 +1,9 @@
 import { LockLostError } from '../errors';
 import { monotonicNow } from '../zookeeper/clock';
-import type { Grant } from './grant';
+import type { Grant } from './local/grant';
 import type { Lock } from './lock';
-import { RELEASED } from './owned-node';
-import { jointToken } from './turn';
+import { RELEASED } from './recipes/owned-node';
+import { jointToken } from './local/turn';
 
 export interface LockOwner {
   onLost(lock: HeldLock, reason: string): void;

@@ -5,12 +5,12 @@ import type { Connection } from '../zookeeper/connection';
 import { type Call, nameOf } from './call';
 import { currentScope, heldScope, runInScope, type Scope } from './context';
 import type { Reporter } from './events';
-import type { Grant } from './grant';
+import type { Grant } from './local/grant';
 import { HeldLock, type LockOwner, releaseAll } from './held-lock';
-import { lockPath } from './layout';
-import { Lines } from './lines';
-import { canShare } from './queue-rule';
-import type { Wait, Waiter } from './waiting-room';
+import { lockPath } from './format/layout';
+import { Lines } from './local/lines';
+import { canShare } from './recipes/queue-rule';
+import type { Wait, Waiter } from './local/waiting-room';
 
 export const MAX_WAITERS = 200_000;
 export const SHUTTING_DOWN = 'the application is shutting down';

@@ -1,10 +1,10 @@
 import type { OnApplicationShutdown } from '@nestjs/common';
 import { describeLock } from '../errors';
-import { lockPath } from '../lock/layout';
+import { lockPath } from '../lock/format/layout';
 import type { Lock } from '../lock/lock';
-import type { LockName } from '../lock/names';
-import { OwnedNode } from '../lock/owned-node';
-import { toCall } from '../settings';
+import type { LockName } from '../lock/format/names';
+import { OwnedNode } from '../lock/recipes/owned-node';
+import { toCall } from '../runtime/settings';
 import type { LockOptions, ZookeeperLockModuleOptions } from '../zookeeper-lock.options';
 import { ZookeeperLockService } from '../zookeeper-lock.service';
 import { MemoryClient } from './memory-client';

@@ -1,7 +1,7 @@
 import { Global, Module } from '@nestjs/common';
-import { LockErrorFilter } from '../lock-error.filter';
-import { MethodBinder } from '../method-binder';
-import { MODULE_OPTIONS, TESTING_SERVICE } from '../tokens';
+import { LockErrorFilter } from '../nest/lock-error.filter';
+import { MethodBinder } from '../nest/method-binder';
+import { MODULE_OPTIONS, TESTING_SERVICE } from '../nest/tokens';
 import type { ZookeeperLockModuleOptions } from '../zookeeper-lock.options';
 import { ZookeeperLockService } from '../zookeeper-lock.service';
 import { LockTester } from './lock-tester';

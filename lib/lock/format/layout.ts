@@ -1,0 +1,47 @@
+// Stored format: where things lie under a root path, and what a lock's node says.
+import { hostname } from 'node:os';
+import { Code, expectOk, NodeKind } from '../../zookeeper/client';
+import { createFolder, protect } from '../../zookeeper/folders';
+import type { Session } from '../../zookeeper/session';
+import { escapeName } from './names';
+
+const HOLDER_DATA_START = `{"v":1,"host":${JSON.stringify(hostname())},"pid":${process.pid},"since":"`;
+
+export function lockPath(root: string, name: string): string {
+  return `${root}/${escapeName(name)}`;
+}
+
+export function ticksPath(root: string): string {
+  return `${root}/.ticks`;
+}
+
+/** While this node exists, the holder of the node with that `czxid` is asked to give up. */
+export function revocationPath(root: string, czxid: number): string {
+  return `${root}/.revoke-${czxid}`;
+}
+
+export function holderData(): string {
+  return `${HOLDER_DATA_START}${new Date().toISOString()}"}`;
+}
+
+/** `undefined` for another client's node. */
+export function parseHolderData(data = ''): { host: string; pid: number } | undefined {
+  try {
+    const { v, host, pid } = JSON.parse(data) as Record<string, unknown>;
+    return typeof v === 'number' && typeof host === 'string' && typeof pid === 'number' ? { host, pid } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Creates the root if it is missing, and throws if this session may not use it. */
+export async function prepareRoot(session: Session, root: string): Promise<void> {
+  await createFolder(session, root);
+  if (!session.hasAuth) return void expectOk(await session.persist(['get', root, false]), root, Code.NoNode);
+  await protect(session, root);
+  // Digest auth accepts any password, so a write is the only test of it. This folder also pins the root: an empty one
+  // could be deleted, and made anew with no ACL, by anyone with rights on its parent.
+  const pin = ticksPath(root);
+  expectOk(await session.persist(['create', pin, '', NodeKind.Persistent]), root, Code.NodeExists, Code.NoNode);
+  await protect(session, pin);
+}

@@ -1,0 +1,51 @@
+import { InvalidLockNameError } from '../../errors';
+
+/** One name, or several that are taken together: all or none. */
+export type LockName = string | readonly string[];
+
+export const MAX_NAME_LENGTH = 512;
+export const MAX_NAMES = 1000;
+
+// A leading dot is escaped too. That rules out "." and "..", and keeps such segments free for our own records.
+const TO_ESCAPE = /^\.|\p{Cs}|[^\p{Cs}\w.:@=+,~-]+/gu;
+const LONE_SURROGATE = /\p{Cs}/u;
+
+/** The distinct names, in the one order in which every process takes them, so that no two calls deadlock. */
+export function checkNames(name: unknown): string[] {
+  if (!Array.isArray(name)) return [checkName(name)];
+  if (name.length === 0) throw new InvalidLockNameError('the array of names is empty');
+  if (name.length > MAX_NAMES) throw new InvalidLockNameError(`${name.length} names, and the limit is ${MAX_NAMES}`);
+  return [...new Set(Array.from(name, checkName))].sort();
+}
+
+export function checkName(name: unknown): string {
+  if (typeof name !== 'string') {
+    throw new InvalidLockNameError(`expected a string, got ${name === null ? 'null' : typeof name}`);
+  }
+  if (name === '') throw new InvalidLockNameError('it is empty');
+  if (name.length > MAX_NAME_LENGTH) {
+    throw new InvalidLockNameError(`it has ${name.length} characters, and the limit is ${MAX_NAME_LENGTH}`);
+  }
+  return name;
+}
+
+/** Stored format: replicas exclude each other only while they escape alike. */
+export function escapeName(name: string): string {
+  return name.replace(TO_ESCAPE, (run) =>
+    LONE_SURROGATE.test(run)
+      ? `%u${toHex(run)}`
+      : encodeURIComponent(run).replace(/[.!'()*]/g, (mark) => `%${toHex(mark)}`),
+  );
+}
+
+function toHex(character: string): string {
+  return character.charCodeAt(0).toString(16).toUpperCase();
+}
+
+/** A segment that another client wrote may not decode; it is then returned as it is. */
+export function unescapeName(segment: string): string {
+  const name = segment.replace(/%u([0-9A-F]{4})|(?:%[0-9A-F]{2})+/g, (bytes, surrogate?: string) =>
+    surrogate ? String.fromCharCode(parseInt(surrogate, 16)) : Buffer.from(bytes.replaceAll('%', ''), 'hex').toString(),
+  );
+  return escapeName(name) === segment ? name : segment;
+}

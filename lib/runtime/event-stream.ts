@@ -1,0 +1,62 @@
+import { Logger } from '@nestjs/common';
+import { Observable, type Observer, type Operator, Subject, type Subscription } from 'rxjs';
+import { describeLock } from '../errors';
+import type { LockEvent, Reporter } from '../lock/events';
+
+export const logger = new Logger('ZookeeperLock');
+
+/** Publishes what happens, and logs the part of it that an operator should see. */
+export class EventStream implements Reporter {
+  private readonly subject = new Subject<LockEvent>();
+  readonly events$: Observable<LockEvent> = new GuardedObservable((subscriber) => this.subject.subscribe(subscriber));
+
+  emit(event: LockEvent): void {
+    if (event.type === 'lost') logger.error(`${describeLock(event.name)} was lost: ${event.reason}`);
+    else if (event.type === 'tickSkipped') logger.debug(`Skipped a tick of ${event.job}: ${event.reason}`);
+    else if (event.type === 'connection') {
+      const level = event.state === 'connected' || event.state === 'closed' ? 'log' : 'warn';
+      logger[level](`ZooKeeper ${event.state}: ${event.detail}`);
+    }
+    if (this.subject.observed) this.subject.next(event);
+  }
+
+  complete(): void {
+    this.subject.complete();
+  }
+}
+
+/** rxjs rethrows a subscriber's error from a timer, which would end the process and every lock with it. */
+class GuardedObservable<T> extends Observable<T> {
+  override lift<R>(operator?: Operator<T, R>): Observable<R> {
+    return new GuardedObservable<R>((subscriber) => super.lift(operator).subscribe(subscriber));
+  }
+
+  override subscribe(
+    observerOrNext?: Partial<Observer<T>> | ((value: T) => void) | null,
+    error?: ((error: unknown) => void) | null,
+    complete?: (() => void) | null,
+  ): Subscription {
+    // An operator's own subscriber passes errors down the pipe, to the subscriber at its end.
+    if (observerOrNext && 'unsubscribe' in observerOrNext) return super.subscribe(observerOrNext as Observer<T>);
+    const observer =
+      observerOrNext && typeof observerOrNext === 'object' ? observerOrNext : { next: observerOrNext, error, complete };
+    return super.subscribe({
+      next: (value) => guard(() => observer.next?.(value)),
+      error: (reason) => (observer.error ? guard(() => observer.error?.(reason)) : logFailure(reason)),
+      complete: () => guard(() => observer.complete?.()),
+    });
+  }
+}
+
+function guard(callback: () => unknown): void {
+  try {
+    const result = callback();
+    if (result instanceof Promise) result.catch(logFailure);
+  } catch (error) {
+    logFailure(error);
+  }
+}
+
+function logFailure(error: unknown): void {
+  logger.error(`A subscriber of events$ threw: ${String(error)}`, (error as Error | undefined)?.stack);
+}

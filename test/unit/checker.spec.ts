@@ -1,0 +1,180 @@
+import { describe, expect, it } from 'vitest';
+import { check } from '../chaos/checker';
+import { CounterStore } from '../chaos/counter-store';
+import type { Event, Mode } from '../chaos/history';
+import { explain } from '../chaos/report';
+
+interface Details {
+  names?: string[];
+  mode?: Mode;
+  grantedAt?: number;
+  toldAt?: number;
+  token?: number;
+}
+
+let holds = 0;
+
+function hold(by: string, from: number, until: number | undefined, details: Details = {}): Event[] {
+  const { names = ['x'], mode = 'exclusive', grantedAt = from, toldAt, token } = details;
+  const hold = holds++;
+  const events: Event[] = [{ type: 'begin', at: from, by, hold, names, mode, grantedAt }];
+  if (token !== undefined) events.push({ type: 'token', at: from, by, hold, token: String(token) });
+  if (toldAt !== undefined) events.push({ type: 'told', at: toldAt, by, hold, reason: 'expired' });
+  if (until !== undefined) events.push({ type: 'end', at: until, by, hold });
+  return events;
+}
+
+const frozen = (by: string, since: number, at: number): Event => ({ type: 'thawed', by, since, at });
+const killed = (target: string, at: number): Event => ({ type: 'killed', by: 'suite', target, at });
+const fault = (fault: string, target: string, at: number): Event => ({ type: 'fault', by: 'suite', fault, target, at });
+const inOrder = (...parts: (Event | Event[])[]) => parts.flat().sort((a, b) => a.at - b.at);
+const failed = (...parts: (Event | Event[])[]) => check(inOrder(...parts)).violations.map(({ check }) => check);
+
+describe('overlaps', () => {
+  it('accepts holds that follow each other, or have different names', () => {
+    expect(failed(hold('A', 0, 10), hold('B', 11, 20), hold('C', 5, 15, { names: ['y'] }))).toEqual([]);
+  });
+
+  it('finds two holders, in one process or two', () => {
+    expect(failed(hold('A', 0, 10), hold('B', 9.999, 20))).toEqual(['overlap']);
+    expect(failed(hold('A', 0, 10), hold('A', 5, 6))).toEqual(['overlap']);
+  });
+
+  it('excuses a holder that was told before the next began, and not one told after', () => {
+    expect(failed(hold('A', 0, 20, { toldAt: 9 }), hold('B', 10, 30))).toEqual([]);
+    expect(failed(hold('A', 0, 20, { toldAt: 10.001 }), hold('B', 10, 30))).toEqual(['overlap']);
+  });
+
+  it('excuses a frozen holder that is told as soon as it runs', () => {
+    const verdict = check(inOrder(hold('A', 0, 900, { toldAt: 499 }), frozen('A', 5, 500), hold('B', 300, 310)));
+    expect(verdict).toMatchObject({ violations: [], excusedOverlaps: 1 });
+  });
+
+  it('does not excuse one that carries on after the freeze', () => {
+    expect(failed(hold('A', 0, 900), frozen('A', 5, 500), hold('B', 300, 310))).toEqual(['overlap']);
+  });
+
+  it('does not excuse a freeze at another time or of another process', () => {
+    expect(failed(hold('A', 0, 499), frozen('A', 301, 500), hold('B', 300, 310))).toEqual(['overlap']);
+    expect(failed(hold('A', 0, 499), frozen('B', 5, 500), hold('B', 300, 310))).toEqual(['overlap']);
+  });
+
+  it.each(['pause the child', 'black-hole the link'])('does not excuse the fault "%s"', (name) => {
+    expect(failed(hold('A', 0, 900), fault(name, 'A', 5), hold('B', 300, 310))).toEqual(['overlap']);
+  });
+
+  it('ends a hold when its process is killed, and not before', () => {
+    expect(failed(hold('A', 0, undefined), killed('A', 10), hold('B', 11, 20))).toEqual([]);
+    expect(failed(killed('A', 10), hold('A', 10.1, undefined), hold('B', 11, 20))).toEqual([]);
+    expect(failed(hold('A', 0, undefined), killed('A', 12), hold('B', 11, 20))).toEqual(['overlap']);
+  });
+
+  it('excuses a freeze between the last check and the handler, but not a grant made after the freeze', () => {
+    const others = [...hold('B', 300, 600), frozen('A', 5, 500)];
+    expect(failed(others, hold('A', 498, 499, { grantedAt: 6 }))).toEqual([]);
+    expect(failed(others, hold('A', 498, 499, { grantedAt: 497 }))).toEqual(['overlap']);
+  });
+
+  it.each<[Mode[], string[]]>([
+    [['shared', 'shared', 'shared'], []],
+    [['shared', 'exclusive'], ['overlap']],
+    [['exclusive', 'shared'], ['overlap']],
+    [[2, 2], []],
+    [[2, 2, 2], ['overlap']],
+    [['shared', 2], ['overlap']],
+    [[2, 'exclusive'], ['overlap']],
+  ])('judges %j side by side', (modes, expected) => {
+    expect(failed(...modes.map((mode, index) => hold(`P${index}`, index, 10, { mode })))).toEqual(expected);
+  });
+
+  it('counts a hold of several names under each', () => {
+    expect(failed(hold('A', 0, 10, { names: ['w', 'x'] }), hold('B', 5, 6))).toEqual(['overlap']);
+  });
+});
+
+describe('tokens', () => {
+  it.each([
+    [6, []],
+    [5, ['token']],
+    [4, ['token']],
+  ])('judges %i after 5', (token, expected) => {
+    expect(failed(hold('A', 0, 1, { token: 5 }), hold('B', 2, 3, { token }))).toEqual(expected);
+  });
+
+  it('compares each name of a hold, and no other', () => {
+    const first = hold('A', 0, 1, { names: ['w', 'x'], token: 5 });
+    expect(failed(first, hold('B', 2, 3, { token: 4 }))).toEqual(['token']);
+    expect(failed(first, hold('B', 2, 3, { names: ['y'], token: 4 }))).toEqual([]);
+  });
+
+  it('lets a handler that began late have an older token, but not the same', () => {
+    const next = hold('B', 2, 3, { token: 5 });
+    expect(failed(next, hold('A', 500, 501, { grantedAt: 1, token: 4 }))).toEqual([]);
+    expect(failed(next, hold('A', 500, 501, { grantedAt: 1, token: 5 }))).toEqual(['token']);
+  });
+});
+
+describe('counters', () => {
+  /** Each step is a writer's token; a writer reads at its first step and writes at its second. */
+  function play(...steps: string[]) {
+    const history: Event[] = [];
+    const store = new CounterStore((fact) => history.push({ ...fact, at: history.length, by: 'suite' }));
+    const writes = new Map<string, () => void>();
+    for (const writer of steps) {
+      const token = String(parseInt(writer));
+      if (writes.has(writer)) writes.get(writer)!();
+      else {
+        const { fenced, unfenced } = store.read('x', token);
+        writes.set(writer, () => store.write(writer, 'x', token, { fenced: fenced + 1, unfenced: unfenced + 1 }));
+      }
+    }
+    return check(history);
+  }
+
+  it('accepts writers that take turns', () => {
+    expect(play('1', '1', '2', '2')).toMatchObject({ violations: [], acceptedWrites: 2, unfencedLosses: 0 });
+  });
+
+  it('refuses a late write, which costs the control its updates', () => {
+    expect(play('1', '2', '2', '3', '3', '1')).toMatchObject({ violations: [], refusedWrites: 1, unfencedLosses: 2 });
+  });
+
+  it("refuses a write that lands between a successor's read and write", () => {
+    expect(play('1', '2', '1', '2')).toMatchObject({ violations: [], refusedWrites: 1, unfencedLosses: 1 });
+  });
+
+  it('finds the update that is lost when two writers have one token', () => {
+    expect(play('1a', '1b', '1a', '1b').violations).toMatchObject([{ check: 'counter' }]);
+  });
+});
+
+describe('deletions', () => {
+  const deleted: Event = { type: 'lost', at: 0, by: 'A', name: 'x', reason: 'its node was deleted by someone else' };
+  const states = (...list: string[]) =>
+    list.map((state, index): Event => ({ type: 'connection', at: index + 1, by: 'A', state, detail: '' }));
+
+  it('finds a node that went while its session lived', () => {
+    expect(failed(deleted)).toEqual(['deletion']);
+    expect(failed(deleted, states('disconnected', 'connected', 'expired'))).toEqual(['deletion']);
+  });
+
+  it('accepts one that may have gone with its session', () => {
+    expect(failed(deleted, states('disconnected', 'expired', 'connected'))).toEqual([]);
+    expect(failed(deleted, killed('A', 1))).toEqual([]);
+  });
+});
+
+it('reports an unexpected error', () => {
+  expect(failed({ type: 'error', at: 0, by: 'A', message: 'TypeError' })).toEqual(['error']);
+});
+
+it('shows the fault and the holds behind a violation, and no other lock', () => {
+  const other = hold('C', 1, 2, { names: ['y'] });
+  const history = inOrder(hold('A', 0, 900), other, fault('cut the link', 'A', 5), hold('B', 300, 310));
+  const [, ...lines] = explain(history, check(history).violations[0]!).split('\n');
+  expect(lines).toEqual([
+    expect.stringMatching(/-300.000 ms +A +begin/),
+    expect.stringMatching(/-295.000 ms +suite +fault +fault="cut the link"/),
+    expect.stringMatching(/ 0.000 ms +B +begin/),
+  ]);
+});
