@@ -2,8 +2,10 @@ import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    include: ['test/**/*.spec.ts'],
-    exclude: ['**/node_modules/**', 'test/consumers/**'],
+    projects: ['unit', 'server', 'package', 'chaos'].map((name) => ({
+      extends: true,
+      test: { name, include: [`test/${name}/**/*.spec.ts`] },
+    })),
     // Each file starts servers and replicas of its own; side by side they would starve each other's heartbeats.
     fileParallelism: false,
     testTimeout: 60_000,

@@ -1,7 +1,8 @@
 import { Inject } from '@nestjs/common';
 import type { Observable, ObservableInput } from 'rxjs';
 import { checkNames, type LockName } from './lock/format/names';
-import { addLockedMethod, copyMetadata, LOCK_SERVICE, type LockHost, ticks } from './nest/locked-methods';
+import { addLockedMethod, copyMetadata, LOCK_SERVICE, type LockHost } from './nest/locked-methods';
+import { takeTick } from './nest/ticks';
 import { relayUnderLock } from './nest/locked-observable';
 import { checkDecoratorOptions, toCall } from './runtime/settings';
 import type { DistributedLockOptions } from './zookeeper-lock.options';
@@ -25,7 +26,8 @@ export function DistributedLock(
   name: LockName | ((this: any, ...args: any[]) => LockName),
   options: DistributedLockOptions = {},
 ): AsyncMethodDecorator {
-  const { oncePerTick, ...given } = checkDecoratorOptions(options);
+  const checked = checkDecoratorOptions(options);
+  const { oncePerTick: _1, catchUp: _2, rerunIfInterrupted: _3, outermost: _4, ...given } = checked;
   const callOptions = Object.keys(given).length > 0 ? given : undefined;
   if (typeof name !== 'function') checkNames(name);
   const nameOf = (host: object, args: unknown[]): LockName =>
@@ -42,8 +44,8 @@ export function DistributedLock(
     const returnType = Reflect.getMetadata('design:returntype', target, key) as { prototype?: object } | undefined;
     // By shape, because the application's rxjs may be another copy than ours.
     const returnsObservable = returnType?.prototype !== undefined && 'subscribe' in returnType.prototype;
-    const isExclusive = !given.shared && given.permits === undefined;
-    addLockedMethod(target, { key, oncePerTick, isExclusive, returnsObservable });
+    const locked = { key, name, options: checked, returnsObservable };
+    addLockedMethod(target, locked);
 
     function serviceOf(host: LockHost | undefined): ZookeeperLockService {
       const service = host?.[LOCK_SERVICE];
@@ -57,14 +59,9 @@ export function DistributedLock(
     async function lockedPromise(this: LockHost, ...args: unknown[]): Promise<unknown> {
       const service = serviceOf(this);
       const work = (): unknown => method!.apply(this, args);
-      const tick = oncePerTick === false ? undefined : ticks.getStore();
-      if (!tick?.job || tick.type !== this.constructor || tick.key !== key) {
-        return service.withLock(nameOf(this, args), work, callOptions);
-      }
-      const { job } = tick;
-      tick.job = undefined;
-      const call = toCall(service.runtime.settings, nameOf(this, args), callOptions);
-      return job.fire(await service.runtime.start(), call, given.waitTimeout ?? Infinity, work);
+      const runTick = takeTick(this, locked);
+      if (!runTick) return service.withLock(nameOf(this, args), work, callOptions);
+      return runTick(service, toCall(service.runtime.settings, nameOf(this, args), callOptions), work);
     }
 
     function lockedObservable(this: LockHost, ...args: unknown[]): Observable<unknown> {

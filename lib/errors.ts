@@ -5,6 +5,9 @@ export type LockErrorCode = 'LOCK_TIMEOUT' | 'LOCK_UNAVAILABLE' | 'LOCK_LOST' | 
 
 /** The base of all lock errors. `message` names the lock and the cause; the HTTP response names neither. */
 export abstract class LockError extends HttpException {
+  /** The full text, with lock names, hosts and paths. */
+  readonly detail: string;
+
   protected constructor(
     /** Stable across releases. */
     readonly code: LockErrorCode,
@@ -14,7 +17,7 @@ export abstract class LockError extends HttpException {
     cause?: unknown,
   ) {
     super({ statusCode, code, message: publicMessage }, statusCode, { cause });
-    this.message = message;
+    this.message = this.detail = message;
   }
 }
 
@@ -35,10 +38,13 @@ export class LockUnavailableError extends LockError {
   constructor(
     /** The name that was asked for, if the call had one. */
     readonly lockName: string | undefined,
+    /** In general words, with no name, host or path. Those go in the cause, which is an error or a text. */
     reason: string,
     cause?: unknown,
   ) {
-    const message = `${lockName === undefined ? 'Locking' : describeLock(lockName)} is unavailable: ${reason}`;
+    const particulars =
+      cause === undefined ? '' : ` (${cause instanceof Error ? cause.message : String(cause as string)})`;
+    const message = `${lockName === undefined ? 'Locking' : describeLock(lockName)} is unavailable: ${reason}${particulars}`;
     const publicMessage = 'The service is unavailable. Try again later.';
     super('LOCK_UNAVAILABLE', HttpStatus.SERVICE_UNAVAILABLE, publicMessage, message, cause);
   }

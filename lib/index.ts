@@ -11,11 +11,12 @@ export { currentLock } from './lock/context';
 export type { LockEvent } from './lock/events';
 export type { LockInfo, Participant } from './lock/admin/inspection';
 export type { Lock } from './lock/lock';
-export type { LockName } from './lock/format/names';
+export { type LockName, lockName } from './lock/format/names';
 export type { Leadership } from './jobs/leader';
 export { ZookeeperLockModule } from './zookeeper-lock.module';
 export type {
   DistributedLockOptions,
+  JobOptions,
   LockOptions,
   ZookeeperLockModuleAsyncOptions,
   ZookeeperLockModuleOptions,

@@ -1,6 +1,5 @@
 import { type DynamicModule, Module, type ModuleMetadata, type Provider } from '@nestjs/common';
-import { LockErrorFilter } from './nest/lock-error.filter';
-import { MethodBinder } from './nest/method-binder';
+import { WIRING } from './nest/wiring';
 import { MODULE_OPTIONS, TESTING_SERVICE } from './nest/tokens';
 import { ChildClient } from './zookeeper/child-client';
 import type { ZookeeperLockModuleAsyncOptions, ZookeeperLockModuleOptions } from './zookeeper-lock.options';
@@ -33,7 +32,7 @@ function createModule(options: Provider, imports: ModuleMetadata['imports'] = []
     module: ZookeeperLockModule,
     global: true,
     imports,
-    providers: [options, service, MethodBinder, LockErrorFilter],
+    providers: [options, service, ...WIRING],
     exports: [MODULE_OPTIONS, ZookeeperLockService],
   };
 }

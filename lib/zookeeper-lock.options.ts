@@ -51,8 +51,18 @@ export interface LockOptions extends CallOptions {
   signal?: AbortSignal;
 }
 
+/** The options of `ZookeeperLockService.oncePerTick`. */
+export interface JobOptions extends SharedOptions, Pick<CallOptions, 'fair'> {
+  /** Runs the latest tick that no replica ran, once, as soon as one can. */
+  catchUp?: boolean;
+  /** Repeats a run whose replica died, lost the lock or was shut down under it. At most three attempts in all. */
+  rerunIfInterrupted?: boolean;
+}
+
 /** The options of `@DistributedLock`. */
-export interface DistributedLockOptions extends CallOptions {
+export interface DistributedLockOptions extends CallOptions, JobOptions {
+  /** `false` leaves the lock where it is written among wrapping decorators. By default it encloses them all. */
+  outermost?: boolean;
   /** One replica runs each tick and the others skip it. On by default for `@Cron` and `@Interval` methods. */
   oncePerTick?: boolean;
 }

@@ -1,11 +1,12 @@
 import type { BeforeApplicationShutdown, OnApplicationShutdown, OnModuleDestroy, OnModuleInit } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import { describeLock, LockError, LockTimeoutError, LockUnavailableError } from './errors';
+import { describeLock, LockTimeoutError } from './errors';
 import { EventStream, logger } from './runtime/event-stream';
 import { type Call, nameOf } from './lock/call';
 import type { LockEvent } from './lock/events';
 import type { HeldLock } from './lock/held-lock';
 import { inspectLock, listLocks, type LockInfo, type Participant } from './lock/admin/inspection';
+import { onAbort } from './lock/abort-listeners';
 import type { Lock } from './lock/lock';
 import { checkName, type LockName } from './lock/format/names';
 import { revokeLock } from './lock/admin/revocation';
@@ -13,7 +14,6 @@ import { Runtime } from './runtime/runtime';
 import { Leader, type Leadership } from './jobs/leader';
 import { toCall, toSettings } from './runtime/settings';
 import type { ClientFactory } from './zookeeper/client';
-import type { Session } from './zookeeper/session';
 import type { LockOptions, SharedOptions, ZookeeperLockModuleOptions } from './zookeeper-lock.options';
 
 /** Takes and inspects distributed locks. `ZookeeperLockModule` provides it to the whole application. */
@@ -58,7 +58,7 @@ export class ZookeeperLockService
   /** Tries once, and resolves with `null` if someone else has the lock. It rejects if that could not be found out. */
   async tryAcquire(name: LockName, options?: Omit<LockOptions, 'waitTimeout'>): Promise<Lock | null> {
     try {
-      return await this.take({ ...toCall(this.runtime.settings, name, options), waitTimeout: 0 });
+      return await this.take({ ...toCall(this.runtime.settings, name, options, 'tryAcquire'), waitTimeout: 0 });
     } catch (error) {
       if (error instanceof LockTimeoutError) return null;
       throw error;
@@ -71,7 +71,7 @@ export class ZookeeperLockService
    */
   lead(name: LockName, work: (lock: Lock) => unknown, options?: Pick<LockOptions, 'rootPath' | 'fair'>): Leadership {
     const { runtime } = this;
-    const call = toCall(runtime.settings, name, options);
+    const call = toCall(runtime.settings, name, options, 'lead');
     expectFunction('lead', work);
     const leader = new Leader({
       work,
@@ -81,20 +81,21 @@ export class ZookeeperLockService
         logger.error(`${message}: ${String(error)}`, (error as Error | undefined)?.stack);
       },
     });
-    runtime.addLeader(leader);
+    if (runtime.shutdownSignal.aborted) void leader.stop();
+    else void leader.finished.then(onAbort(runtime.shutdownSignal, () => void leader.stop()));
     return { stop: () => leader.stop() };
   }
 
   /** Who holds the lock and who is queued for it, in any process. */
   async inspect(name: string, options?: Pick<SharedOptions, 'rootPath'>): Promise<LockInfo> {
-    const { root } = toCall(this.runtime.settings, checkName(name), options);
-    return this.ask(name, (session) => inspectLock(session, root, name));
+    const { root } = toCall(this.runtime.settings, checkName(name), options, 'inspect');
+    return this.runtime.ask(name, (session) => inspectLock(session, root, name));
   }
 
   /** Every lock under the root path that is held or queued for, sorted by its node's name. */
   async list(options?: Pick<SharedOptions, 'rootPath'>): Promise<LockInfo[]> {
-    const { root } = toCall(this.runtime.settings, 'any', options);
-    return this.ask(undefined, (session) => listLocks(session, root));
+    const { root } = toCall(this.runtime.settings, 'any', options, 'inspect');
+    return this.runtime.ask(undefined, (session) => listLocks(session, root));
   }
 
   /**
@@ -104,13 +105,13 @@ export class ZookeeperLockService
    * @throws LockTimeoutError if a holder does not respond within `waitTimeout`, or is another kind of client.
    */
   async revoke(name: string, options?: Pick<SharedOptions, 'rootPath' | 'waitTimeout'>): Promise<Participant[]> {
-    const { root, waitTimeout } = toCall(this.runtime.settings, checkName(name), options);
-    return this.ask(name, (session) => revokeLock(session, root, name, waitTimeout));
+    const { root, waitTimeout } = toCall(this.runtime.settings, checkName(name), options, 'revoke');
+    return this.runtime.ask(name, (session) => revokeLock(session, root, name, waitTimeout));
   }
 
   /** Nest calls this. It connects, and fails the boot if it cannot. */
   async onModuleInit(): Promise<void> {
-    await this.runtime.start();
+    await this.runtime.init();
   }
 
   /** Nest calls this. Leaders step down, and `shutdownTimeout` starts to run. */
@@ -130,16 +131,6 @@ export class ZookeeperLockService
 
   private async take(call: Call): Promise<HeldLock> {
     return (this.runtime.locker ?? (await this.runtime.start())).acquire(call);
-  }
-
-  private async ask<T>(name: string | undefined, question: (session: Session) => Promise<T>): Promise<T> {
-    const { session } = (await this.runtime.start()).connection;
-    if (!session.isReachable) throw new LockUnavailableError(name, `no connection (${session.detail})`);
-    try {
-      return await question(session);
-    } catch (error) {
-      throw error instanceof LockError ? error : new LockUnavailableError(name, (error as Error).message, error);
-    }
   }
 }
 

@@ -136,29 +136,28 @@ export class OncePerTick {
   /** Records the tick before it runs, so that it runs at most once. Resolves with `false` if it has run. */
   private async claim(firing: Firing, lock: HeldLock): Promise<boolean> {
     const { call, path } = firing;
-    const { turn } = lock.grants[0]!;
-    const { node } = turn;
+    const { session } = firing.locker.connection;
     const askedAt = monotonicNow();
-    const { mtime, czxid } = await turn.stamp();
+    const { path: node, mtime, czxid } = await lock.stamp();
     this.learnServerTime(mtime, askedAt);
     const time = this.timeOf(firing);
 
     let written: string | undefined;
     for (;;) {
-      const { data, stat } = expectOk(await node.ask(['get', path, false]), path, Code.NoNode);
+      const { data, stat } = expectOk(await lock.ask(['get', path, false]), path, Code.NoNode);
       // A write of ours whose reply was lost.
       if (written !== undefined && data === written) return true;
       if (!stat) {
-        await createFolder(node.session, ticksPath(call.root));
-        expectOk(await node.ask(['create', path, '', NodeKind.Persistent]), path, Code.NodeExists);
+        await createFolder(session, ticksPath(call.root));
+        expectOk(await lock.ask(['create', path, '', NodeKind.Persistent]), path, Code.NodeExists);
         continue;
       }
       const ran = this.timetable.claim(parseRecord(path, data).ran, time, mtime);
       if (!ran) return false;
-      written = JSON.stringify({ v: 1, ran, holder: { node: node.facts.path, czxid } } satisfies TickRecord);
-      const restricting = node.session.hasAuth ? node.ask(['protect', path]) : undefined;
+      written = JSON.stringify({ v: 1, ran, holder: { node, czxid } } satisfies TickRecord);
+      const restricting = session.hasAuth ? lock.ask(['protect', path]) : undefined;
       // The version keeps a holder that was frozen from overwriting its successor's record.
-      const [, saved] = await Promise.all([restricting, node.ask(['set', path, written, stat.version])]);
+      const [, saved] = await Promise.all([restricting, lock.ask(['set', path, written, stat.version])]);
       if (expectOk(saved, path, Code.BadVersion, Code.NoNode).code === Code.Ok) return true;
     }
   }

@@ -12,6 +12,8 @@ export interface Call {
   readonly waitTimeout: number;
   readonly retryInterval: number;
   readonly signal?: AbortSignal;
+  /** `Class.method`, for a call through the decorator. */
+  readonly method?: string;
 }
 
 export function nameOf({ names }: Call): string {

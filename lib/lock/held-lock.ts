@@ -1,4 +1,5 @@
 import { LockLostError } from '../errors';
+import type { Reply, Request } from '../zookeeper/client';
 import { monotonicNow } from '../zookeeper/clock';
 import type { Grant } from './local/grant';
 import type { Lock } from './lock';
@@ -15,6 +16,7 @@ export class HeldLock implements Lock {
   /** Why it can no longer be relied on. */
   lost?: string;
   isReleased = false;
+  #tick?: Date;
   readonly acquiredAt = monotonicNow();
   // Truly private, so that logging or serialising a handle cannot reach the session and its credentials.
   readonly #grants: readonly Grant[];
@@ -45,6 +47,26 @@ export class HeldLock implements Lock {
       if (this.lost) this.interrupt(this.lost);
     }
     return this.#controller.signal;
+  }
+
+  get tick(): Date | undefined {
+    return this.#tick;
+  }
+
+  markAsRunOf(tick: Date): void {
+    this.#tick = tick;
+  }
+
+  /** Writes to the first name's node. Tells which node that is, and ZooKeeper's time at the write. */
+  async stamp(): Promise<{ path: string; czxid: number; mtime: number }> {
+    const { turn } = this.#grants[0]!;
+    const { czxid, mtime } = await turn.stamp();
+    return { path: turn.node.facts.path, czxid, mtime };
+  }
+
+  /** Sends a request in the lock's session until it is answered. Rejects once the lock is lost or released. */
+  ask(request: Request): Promise<Reply> {
+    return this.#grants[0]!.turn.node.ask(request);
   }
 
   /** Aborts the signal. The lock stays held. */

@@ -2,6 +2,8 @@
 export interface Lock extends AsyncDisposable {
   /** The name that was locked. Several names are sorted and joined with `", "`. */
   readonly name: string;
+  /** In a scheduled run, the tick's due time. It is the same on every replica, so it suits an idempotency key. */
+  readonly tick?: Date;
   /** Aborts, with a `LockLostError` as its reason, when the lock can no longer be relied on. */
   readonly signal: AbortSignal;
   /**

@@ -48,6 +48,15 @@ export class Locker implements LockOwner {
     return this.serve(call, work) as Promise<T>;
   }
 
+  /** Makes this process lose the lock, as an outage would. Returns whether it held it. */
+  forfeit(root: string, name: string, reason: string): boolean {
+    const path = lockPath(root, name);
+    const turns = [...this.held.keys()].flatMap(({ grants }) => grants.map(({ turn }) => turn));
+    const nodes = turns.filter((turn) => turn.path === path && !turn.node.isRemoving).map(({ node }) => node);
+    for (const node of nodes) node.lose(reason);
+    return nodes.length > 0;
+  }
+
   /** Resolves when the locks that are held now have been released. */
   async awaitHolders(): Promise<void> {
     const releaseOf = ([lock, listeners = []]: [HeldLock, (() => void)[] | undefined]): Promise<void> =>

@@ -1,7 +1,7 @@
 // What the decorator leaves on a class, for the module to find.
 import 'reflect-metadata';
-import { AsyncLocalStorage } from 'node:async_hooks';
-import type { OncePerTick } from '../jobs/once-per-tick';
+import type { LockName } from '../lock/format/names';
+import type { checkDecoratorOptions } from '../runtime/settings';
 import type { ZookeeperLockService } from '../zookeeper-lock.service';
 
 /** The property through which a locked method reaches the service. Nest prints the text when it cannot inject it. */
@@ -13,20 +13,11 @@ export interface LockHost {
 
 export interface LockedMethod {
   key: string | symbol;
-  oncePerTick?: boolean;
-  isExclusive: boolean;
+  /** As it was given to the decorator. */
+  name: LockName | ((...args: never[]) => LockName);
+  options: ReturnType<typeof checkDecoratorOptions>;
   returnsObservable: boolean;
 }
-
-/** A call that the scheduler made. The first lock on that method takes `job`, so that later calls are ordinary. */
-export interface Tick {
-  /** The class, not the object: the scheduler may hold a tracing proxy that calls the method on the bare object. */
-  readonly type: unknown;
-  readonly key: string | symbol;
-  job?: OncePerTick;
-}
-
-export const ticks = new AsyncLocalStorage<Tick>();
 
 const LOCKED_METHODS = Symbol('locked methods');
 

@@ -1,7 +1,6 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { LOCK_SERVICE, lockedMethodsOf, type LockHost } from './locked-methods';
-import { checkJobs, markTicks } from './scheduler-bridge';
 import { ZookeeperLockService } from '../zookeeper-lock.service';
 
 type ValueOf<T> = T extends Map<unknown, infer Value> ? Value : never;
@@ -13,9 +12,7 @@ export class MethodBinder implements OnModuleInit {
   constructor(
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
     @Inject(ZookeeperLockService) private readonly service: ZookeeperLockService,
-  ) {
-    markTicks(this.providers);
-  }
+  ) {}
 
   onModuleInit(): void {
     for (const provider of this.providers) {
@@ -26,7 +23,6 @@ export class MethodBinder implements OnModuleInit {
         provider.metatype = async (...args: unknown[]) => this.bind(await factory(...args));
       }
     }
-    checkJobs(this.providers);
   }
 
   private get providers(): Provider[] {

@@ -1,6 +1,7 @@
 // Connects locked methods to @nestjs/schedule, which is an optional peer and so is found by shape, never imported.
 import { randomUUID } from 'node:crypto';
-import { copyMetadata, lockedMethodsOf, ticks } from './locked-methods';
+import { copyMetadata, lockedMethodsOf } from './locked-methods';
+import { ticks } from './ticks';
 import { OncePerTick } from '../jobs/once-per-tick';
 import { cronTimetable, intervalTimetable, type Timetable } from '../jobs/timetable';
 
@@ -71,7 +72,9 @@ export function checkJobs(providers: readonly ProviderRecord[]): void {
 
 function scheduledKeysOf(instance: object): (string | symbol)[] {
   const keys: (string | symbol)[] = [];
-  for (const { key, oncePerTick, isExclusive, returnsObservable } of lockedMethodsOf(instance)) {
+  for (const { key, options, returnsObservable } of lockedMethodsOf(instance)) {
+    const { oncePerTick } = options;
+    const isExclusive = !options.shared && options.permits === undefined;
     const method = Reflect.get(instance, key) as Method;
     if (returnsObservable && Reflect.hasMetadata(SCHEDULER_TYPE, method)) {
       const advice = 'Make it async, and await lastValueFrom(…)';

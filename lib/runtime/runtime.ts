@@ -1,9 +1,9 @@
-import { LockUnavailableError } from '../errors';
+import type { Session } from '../zookeeper/session';
+import { LockError, LockUnavailableError } from '../errors';
 import { type EventStream, logger } from './event-stream';
-import { prepareRoot } from '../lock/format/layout';
+import { prepareRoot } from '../lock/recipes/root';
 import { Locker, SHUTTING_DOWN } from '../lock/locker';
 import { Wakeup } from '../zookeeper/wakeup';
-import type { Leader } from '../jobs/leader';
 import type { Settings } from './settings';
 import type { ClientFactory } from '../zookeeper/client';
 import { formatHost } from '../zookeeper/connect-string';
@@ -13,7 +13,7 @@ import { Connection, type ConnectionState } from '../zookeeper/connection';
 export class Runtime {
   /** Set once boot has succeeded. */
   locker?: Locker;
-  private readonly leaders = new Set<Leader>();
+  private readonly stopping = new AbortController();
   private starting?: Promise<Locker>;
   private connection?: Connection;
   private shutdown?: { timeUp: Promise<void>; timer?: NodeJS.Timeout };
@@ -22,7 +22,7 @@ export class Runtime {
   constructor(
     readonly settings: Settings,
     private readonly createClient: ClientFactory,
-    private readonly events: EventStream,
+    readonly events: EventStream,
   ) {}
 
   /** Also on first use, because another module's `onModuleInit` may come before ours. */
@@ -30,10 +30,25 @@ export class Runtime {
     return (this.starting ??= this.boot());
   }
 
-  addLeader(leader: Leader): void {
-    this.leaders.add(leader);
-    void leader.finished.then(() => this.leaders.delete(leader));
-    if (this.shutdown) void leader.stop();
+  /** Aborts when shutdown begins. */
+  get shutdownSignal(): AbortSignal {
+    return this.stopping.signal;
+  }
+
+  /** What Nest's `onModuleInit` waits for. */
+  async init(): Promise<void> {
+    await this.start();
+  }
+
+  /** Puts a question to ZooKeeper that needs no lock. Any failure becomes a `LockError`. */
+  async ask<T>(name: string | undefined, question: (session: Session) => Promise<T>): Promise<T> {
+    const { session } = (await this.start()).connection;
+    if (!session.isReachable) throw new LockUnavailableError(name, 'no connection to ZooKeeper', session.detail);
+    try {
+      return await question(session);
+    } catch (error) {
+      throw error instanceof LockError ? error : new LockUnavailableError(name, 'ZooKeeper refused a request', error);
+    }
   }
 
   /** Leaders step down, and the time for holders starts to run. Locks are still granted. */
@@ -46,7 +61,7 @@ export class Runtime {
       });
       // By a timer of its own: between our hooks, the HTTP server waits for requests that may be waiting for us.
       this.shutdown = { timer, timeUp: timeUp.then(() => this.close()) };
-      for (const leader of this.leaders) void leader.stop();
+      this.stopping.abort();
     }
     return this.shutdown.timeUp;
   }

@@ -4,7 +4,12 @@ import type { Call } from '../lock/call';
 import { checkNames } from '../lock/format/names';
 import type { ClientSettings } from '../zookeeper/client';
 import { normalizePath, parseConnectString } from '../zookeeper/connect-string';
-import type { DistributedLockOptions, LockOptions, ZookeeperLockModuleOptions } from '../zookeeper-lock.options';
+import type {
+  DistributedLockOptions,
+  JobOptions,
+  LockOptions,
+  ZookeeperLockModuleOptions,
+} from '../zookeeper-lock.options';
 
 export interface Settings extends ClientSettings {
   chroot: string;
@@ -32,8 +37,17 @@ const MODULE = {
   auth,
 };
 const CALL = { ...SHARED, reentrant: flag, fair: flag, shared: flag, permits };
-const SERVICE_CALL = { ...CALL, signal };
-const DECORATOR = { ...CALL, oncePerTick: flag };
+const JOB = { catchUp: flag, rerunIfInterrupted: flag };
+const DECORATOR = { ...CALL, ...JOB, oncePerTick: flag, outermost: flag };
+const { waitTimeout, ...WITHOUT_WAIT } = CALL;
+/** The options that each kind of call takes. With `permits`, for one, `lead` would give two leaders. */
+const OPTIONS_OF = {
+  acquire: { ...CALL, signal },
+  tryAcquire: { ...WITHOUT_WAIT, signal },
+  lead: { rootPath, fair: flag },
+  inspect: { rootPath },
+  revoke: { rootPath, waitTimeout },
+};
 
 export function toSettings(options: ZookeeperLockModuleOptions = {}): Settings {
   const { connect: servers = connect('127.0.0.1'), auth: credentials, ...given } = parse(MODULE, options);
@@ -51,8 +65,14 @@ export function toSettings(options: ZookeeperLockModuleOptions = {}): Settings {
   };
 }
 
-export function toCall(settings: Settings, name: unknown, options?: LockOptions): Call {
-  const given = options === undefined ? {} : checkKind(parse(SERVICE_CALL, options));
+export function toCall(
+  settings: Settings,
+  name: unknown,
+  options?: LockOptions,
+  kind: keyof typeof OPTIONS_OF = 'acquire',
+): Call {
+  const given: Parsed<typeof OPTIONS_OF.acquire> =
+    options === undefined ? {} : checkKind(parse(OPTIONS_OF[kind], options));
   const mode = given.permits ?? (given.shared ? 'shared' : 'exclusive');
   return {
     names: checkNames(name),
@@ -68,6 +88,10 @@ export function toCall(settings: Settings, name: unknown, options?: LockOptions)
 
 export function checkDecoratorOptions(options: DistributedLockOptions): Parsed<typeof DECORATOR> {
   return checkKind(parse(DECORATOR, options));
+}
+
+export function checkJobOptions(options: JobOptions = {}): Parsed<typeof JOB & typeof SHARED> & { fair?: boolean } {
+  return parse({ ...SHARED, ...JOB, fair: flag }, options);
 }
 
 function checkKind<T extends Parsed<typeof CALL>>(given: T): T {

@@ -1,9 +1,7 @@
 import type { OnApplicationShutdown } from '@nestjs/common';
 import { describeLock } from '../errors';
-import { lockPath } from '../lock/format/layout';
 import type { Lock } from '../lock/lock';
 import type { LockName } from '../lock/format/names';
-import { OwnedNode } from '../lock/recipes/owned-node';
 import { toCall } from '../runtime/settings';
 import type { LockOptions, ZookeeperLockModuleOptions } from '../zookeeper-lock.options';
 import { ZookeeperLockService } from '../zookeeper-lock.service';
@@ -43,12 +41,8 @@ export class LockTester implements OnApplicationShutdown {
    */
   lose(name: string, options?: Pick<LockOptions, 'rootPath'>): void {
     const { settings, locker } = this.service.runtime;
-    const path = lockPath(toCall(settings, name, options).root, name);
-    const nodes = [...(locker?.connection.session.lease.holders ?? [])].filter(
-      (node) => node instanceof OwnedNode && `${node.facts.path}/`.startsWith(`${path}/`),
-    );
-    if (nodes.length === 0) throw new Error(`${describeLock(name)} cannot be lost: the application does not hold it`);
-    for (const node of nodes) node.lose('the test took it away');
+    if (locker?.forfeit(toCall(settings, name, options).root, name, 'the test took it away')) return;
+    throw new Error(`${describeLock(name)} cannot be lost: the application does not hold it`);
   }
 
   /** Cuts the application off. It loses its locks, and calls get `LockUnavailableError` when their wait runs out. */

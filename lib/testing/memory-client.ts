@@ -1,8 +1,11 @@
-import { type Client, type ClientListener, Code, type Reply, type Request } from '../zookeeper/client';
+import { type Change, type Client, type ClientListener, Code, type Reply, type Request } from '../zookeeper/client';
 import type { MemoryTree, TreeSession } from './memory-tree';
+
+let sessionCount = 0;
 
 /** A session on a tree in memory. It uses promises and no timers, so it works under fake timers too. */
 export class MemoryClient implements Client, TreeSession {
+  readonly id = String(++sessionCount);
   private isConnected = false;
 
   constructor(
@@ -23,8 +26,8 @@ export class MemoryClient implements Client, TreeSession {
     this.tree.evict(this);
   }
 
-  onWatch(path: string): void {
-    void Promise.resolve().then(() => this.listener.onWatch(path));
+  onWatch(path: string, change: Change): void {
+    void Promise.resolve().then(() => this.listener.onWatch(path, change));
   }
 
   connect(): void {

@@ -1,11 +1,12 @@
-import { ANY_VERSION, Code, NodeKind, type Reply, type Request, type Stat } from '../zookeeper/client';
+import { ANY_VERSION, type Change, Code, NodeKind, type Reply, type Request, type Stat } from '../zookeeper/client';
 
 /** What the tree needs of a session: an identity, and a way to tell it of a change. */
 export interface TreeSession {
-  onWatch(path: string): void;
+  readonly id: string;
+  onWatch(path: string, change: Change): void;
 }
 
-interface Znode extends Omit<Stat, 'owner'> {
+interface Znode extends Omit<Stat, 'owner' | 'ownerId' | 'numChildren'> {
   data: string;
   kind: NodeKind;
   owner?: TreeSession;
@@ -31,14 +32,14 @@ export class MemoryTree {
       case 'set':
         if (request[3] !== ANY_VERSION && request[3] !== node.version) return { code: Code.BadVersion };
         Object.assign(node, { data: request[2], version: node.version + 1, mzxid: ++this.zxid, mtime: Date.now() });
-        notify(node, path);
+        notify(node, path, 'changed');
         return { code: Code.Ok, stat: statOf(node, session) };
       case 'delete':
         if (node.children.size > 0) return { code: Code.NotEmpty };
         this.delete(path, node);
         return { code: Code.Ok };
       case 'children':
-        return { code: Code.Ok, children: [...node.children] };
+        return { code: Code.Ok, children: [...node.children], stat: statOf(node, session) };
       case 'protect':
         return { code: Code.Ok };
     }
@@ -60,6 +61,7 @@ export class MemoryTree {
     if (this.nodes.has(path)) return { code: Code.NodeExists };
     this.nodes.set(path, this.newNode(data, kind, isSequential || kind === NodeKind.Ephemeral ? session : undefined));
     parent.children.add(split(path)[1]);
+    parent.pzxid = this.zxid;
     return isSequential ? { code: Code.Ok, path } : { code: Code.Ok };
   }
 
@@ -68,13 +70,14 @@ export class MemoryTree {
     const parent = this.nodes.get(parentPath)!;
     this.nodes.delete(path);
     parent.children.delete(name);
-    notify(node, path);
+    parent.pzxid = ++this.zxid;
+    notify(node, path, 'deleted');
     if (parent.kind === NodeKind.Container && parent.children.size === 0) this.delete(parentPath, parent);
   }
 
   private newNode(data: string, kind: NodeKind, owner?: TreeSession): Znode {
     const [zxid, now] = [++this.zxid, Date.now()];
-    const stat = { czxid: zxid, mzxid: zxid, ctime: now, mtime: now, version: 0 };
+    const stat = { czxid: zxid, mzxid: zxid, pzxid: zxid, ctime: now, mtime: now, version: 0 };
     return { ...stat, data, kind, owner, sequence: 0, children: new Set(), watchers: new Set() };
   }
 }
@@ -84,12 +87,24 @@ function split(path: string): [parent: string, name: string] {
   return [path.slice(0, slash), path.slice(slash + 1)];
 }
 
-function statOf({ czxid, mzxid, ctime, mtime, version, owner }: Znode, session: TreeSession): Stat {
-  return { czxid, mzxid, ctime, mtime, version, owner: !owner ? 'none' : owner === session ? 'us' : 'other' };
+function statOf(node: Znode, session: TreeSession): Stat {
+  const { czxid, mzxid, pzxid, ctime, mtime, version } = node;
+  const owner = !node.owner ? 'none' : node.owner === session ? 'us' : 'other';
+  return {
+    czxid,
+    mzxid,
+    pzxid,
+    ctime,
+    mtime,
+    version,
+    numChildren: node.children.size,
+    owner,
+    ownerId: node.owner?.id ?? '0',
+  };
 }
 
-function notify(node: Znode, path: string): void {
+function notify(node: Znode, path: string, change: Change): void {
   const watchers = [...node.watchers];
   node.watchers.clear();
-  for (const watcher of watchers) watcher.onWatch(path);
+  for (const watcher of watchers) watcher.onWatch(path, change);
 }

@@ -1,6 +1,5 @@
 import { Global, Module } from '@nestjs/common';
-import { LockErrorFilter } from '../nest/lock-error.filter';
-import { MethodBinder } from '../nest/method-binder';
+import { WIRING } from '../nest/wiring';
 import { MODULE_OPTIONS, TESTING_SERVICE } from '../nest/tokens';
 import type { ZookeeperLockModuleOptions } from '../zookeeper-lock.options';
 import { ZookeeperLockService } from '../zookeeper-lock.service';
@@ -20,8 +19,7 @@ import { LockTester } from './lock-tester';
     },
     { provide: TESTING_SERVICE, inject: [LockTester], useFactory: (tester: LockTester) => tester.service },
     { provide: ZookeeperLockService, useExisting: TESTING_SERVICE },
-    MethodBinder,
-    LockErrorFilter,
+    ...WIRING,
   ],
   exports: [LockTester, TESTING_SERVICE, ZookeeperLockService],
 })

@@ -105,7 +105,7 @@ export class ChildClient implements Client {
         this.listener.onReply();
         this.pending.get(event[1])?.(event[2]);
         this.pending.delete(event[1]);
-      } else if (event[0] === 'watch') this.listener.onWatch(event[1]);
+      } else if (event[0] === 'watch') this.listener.onWatch(event[1], event[2]);
       else if (event[0] === 'disconnected') this.listener.onDisconnected(event[1]);
       else if (event[0] === 'ended') this.listener.onEnded(event[1]);
       else if (event[0] === 'connected') {

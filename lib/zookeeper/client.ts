@@ -10,6 +10,13 @@ export enum Code {
   NodeExists = -110,
   NotEmpty = -111,
   SessionEnded = -112,
+  /** The server is overloaded, and did not carry the request out. */
+  Throttled = -127,
+}
+
+/** The reply settles nothing: the request may or may not have been carried out, and is worth sending again. */
+export function isInconclusive(code: Code): boolean {
+  return code === Code.ConnectionLoss || code === Code.Throttled;
 }
 
 export enum NodeKind {
@@ -39,18 +46,27 @@ export const HEARTBEAT: Request = ['set', '/zookeeper/config/nestjs-zookeeper-lo
 export interface Stat {
   czxid: number;
   mzxid: number;
+  /** Of the last time that a child was created or deleted. */
+  pzxid: number;
+  numChildren: number;
   ctime: number;
   mtime: number;
   version: number;
   /** Which session an ephemeral node belongs to; `none` for a node of any other kind. */
   owner: 'us' | 'other' | 'none';
+  /** Tells one owner from another. */
+  ownerId: string;
 }
+
+/** Why a watch fired. After a reconnect or the session's end, anything may have happened. */
+export type Change = 'deleted' | 'changed' | 'unknown';
 
 export interface Reply {
   code: Code;
   /** Of a sequential node that was created. */
   path?: string;
   data?: string;
+  /** For a listing, that of the folder at the same moment. */
   stat?: Stat;
   children?: string[];
 }
@@ -72,7 +88,7 @@ export interface ClientListener {
   onLease(until: number): void;
   /** The lease is withdrawn, though the session may yet be resumed. */
   onLapse(reason: string): void;
-  onWatch(path: string): void;
+  onWatch(path: string, change: Change): void;
   onEnded(reason: string): void;
 }
 

@@ -1,4 +1,5 @@
 import {
+  type Change,
   type Client,
   type ClientFactory,
   type ClientListener,
@@ -23,7 +24,7 @@ export class Session implements ClientListener {
   private connected = false;
   private replies = 0;
   private readonly client: Client;
-  private readonly watchers = new Map<string, Set<() => void>>();
+  private readonly watchers = new Map<string, Set<(change: Change) => void>>();
   private awaitingConnection: (() => void)[] = [];
 
   constructor(
@@ -55,13 +56,13 @@ export class Session implements ClientListener {
   }
 
   /** Calls back once when the node may have changed. Call it before the `get` that sets the watch on the server. */
-  watch(path: string, watcher: () => void): void {
+  watch(path: string, watcher: (change: Change) => void): void {
     const watchers = this.watchers.get(path);
     if (watchers) watchers.add(watcher);
     else this.watchers.set(path, new Set([watcher]));
   }
 
-  unwatch(path: string, watcher: () => void): void {
+  unwatch(path: string, watcher: (change: Change) => void): void {
     const watchers = this.watchers.get(path);
     if (watchers?.delete(watcher) && watchers.size === 0) this.watchers.delete(path);
   }
@@ -127,10 +128,10 @@ export class Session implements ClientListener {
     this.lease.lapse(reason);
   }
 
-  onWatch(path: string): void {
+  onWatch(path: string, change: Change): void {
     const watchers = this.watchers.get(path);
     this.watchers.delete(path);
-    for (const watcher of watchers ?? []) watcher();
+    for (const watcher of watchers ?? []) watcher(change);
   }
 
   onEnded(reason: string): void {
@@ -147,6 +148,6 @@ export class Session implements ClientListener {
 
   private wakeAll(): void {
     for (const resolve of this.awaitingConnection.splice(0)) resolve();
-    for (const path of Array.from(this.watchers.keys())) this.onWatch(path);
+    for (const path of Array.from(this.watchers.keys())) this.onWatch(path, 'unknown');
   }
 }

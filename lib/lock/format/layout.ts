@@ -1,8 +1,5 @@
 // Stored format: where things lie under a root path, and what a lock's node says.
 import { hostname } from 'node:os';
-import { Code, expectOk, NodeKind } from '../../zookeeper/client';
-import { createFolder, protect } from '../../zookeeper/folders';
-import type { Session } from '../../zookeeper/session';
 import { escapeName } from './names';
 
 const HOLDER_DATA_START = `{"v":1,"host":${JSON.stringify(hostname())},"pid":${process.pid},"since":"`;
@@ -32,16 +29,4 @@ export function parseHolderData(data = ''): { host: string; pid: number } | unde
   } catch {
     return undefined;
   }
-}
-
-/** Creates the root if it is missing, and throws if this session may not use it. */
-export async function prepareRoot(session: Session, root: string): Promise<void> {
-  await createFolder(session, root);
-  if (!session.hasAuth) return void expectOk(await session.persist(['get', root, false]), root, Code.NoNode);
-  await protect(session, root);
-  // Digest auth accepts any password, so a write is the only test of it. This folder also pins the root: an empty one
-  // could be deleted, and made anew with no ACL, by anyone with rights on its parent.
-  const pin = ticksPath(root);
-  expectOk(await session.persist(['create', pin, '', NodeKind.Persistent]), root, Code.NodeExists, Code.NoNode);
-  await protect(session, pin);
 }

@@ -10,6 +10,20 @@ export const MAX_NAMES = 1000;
 const TO_ESCAPE = /^\.|\p{Cs}|[^\p{Cs}\w.:@=+,~-]+/gu;
 const LONE_SURROGATE = /\p{Cs}/u;
 
+/**
+ * A template tag for lock names: lockName`order:${id}`.
+ *
+ * @throws InvalidLockNameError for a missing or non-primitive part, which would lock `order:undefined` or the like.
+ */
+export function lockName(texts: TemplateStringsArray, ...parts: unknown[]): string {
+  parts.forEach((part, index) => {
+    if (part === '' || Number.isNaN(part) || !['string', 'number', 'bigint', 'boolean'].includes(typeof part)) {
+      throw new InvalidLockNameError(`part ${index + 1} is missing, or is not a string, number, bigint or boolean`);
+    }
+  });
+  return String.raw({ raw: texts }, ...parts);
+}
+
 /** The distinct names, in the one order in which every process takes them, so that no two calls deadlock. */
 export function checkNames(name: unknown): string[] {
   if (!Array.isArray(name)) return [checkName(name)];

@@ -3,7 +3,7 @@ import type { Connection } from '../../zookeeper/connection';
 import type { Session } from '../../zookeeper/session';
 import type { Contender } from '../recipes/contender';
 import type { Grant } from './grant';
-import { prepareRoot } from '../format/layout';
+import { prepareRoot } from '../recipes/root';
 import { Line, type LineOwner } from './line';
 import { OrderedQueue } from '../recipes/ordered-queue';
 import type { OwnedNode } from '../recipes/owned-node';

@@ -1,7 +1,7 @@
 import { LockTimeoutError, LockUnavailableError } from '../../errors';
 import { monotonicNow } from '../../zookeeper/clock';
 import type { Connection } from '../../zookeeper/connection';
-import { onAbort } from './abort-listeners';
+import { onAbort } from '../abort-listeners';
 import type { Call } from '../call';
 import type { Grant } from './grant';
 

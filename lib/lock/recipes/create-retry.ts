@@ -1,7 +1,8 @@
 import { Code, expectOk, NodeKind } from '../../zookeeper/client';
 import { monotonicNow } from '../../zookeeper/clock';
 import { type Contender, UNWATCHABLE_RETRY } from './contender';
-import { holderData, prepareRoot } from '../format/layout';
+import { holderData } from '../format/layout';
+import { prepareRoot } from './root';
 import { OwnedNode } from './owned-node';
 
 /**

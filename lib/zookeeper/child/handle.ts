@@ -1,7 +1,7 @@
-import { ANY_VERSION, Code, NodeKind, type Reply, type Request, type Stat } from '../client';
+import { ANY_VERSION, type Change, Code, NodeKind, type Reply, type Request, type Stat } from '../client';
 import type { SessionKey, StartMessage } from './messages';
 
-interface NativeStat extends Omit<Stat, 'ctime' | 'mtime' | 'owner'> {
+interface NativeStat extends Omit<Stat, 'ctime' | 'mtime' | 'owner' | 'ownerId'> {
   ctime: Date;
   mtime: Date;
   ephemeralOwner: string;
@@ -25,7 +25,7 @@ interface Native {
   a_delete_(path: string, version: number, done: Callback): number;
   a_get(path: string, watch: boolean, done: Callback<[NativeStat | null, Buffer | null]>): number;
   a_set(path: string, data: string, version: number, done: Callback<[NativeStat | null]>): number;
-  a_get_children(path: string, watch: boolean, done: Callback<[string[] | null]>): number;
+  a_get_children2(path: string, watch: boolean, done: Callback<[string[] | null, NativeStat | null]>): number;
   a_set_acl(path: string, version: number, acl: object[], done: Callback): number;
 }
 
@@ -33,7 +33,7 @@ export type Addon = new () => { native: Native };
 
 export interface HandleListener {
   onHandshake(key: SessionKey, negotiatedTimeout: number): void;
-  onWatch(path: string): void;
+  onWatch(path: string, change: Change): void;
   onBroken(reason: string): void;
   onExpired(): void;
 }
@@ -113,8 +113,8 @@ export class Handle {
           code === 0 && stat ? done({ code, stat: toStat(stat) }) : onCode(code),
         );
       case 'children':
-        return native.a_get_children(request[1], false, (code, _text, children) =>
-          code === 0 ? done({ code, children: children ?? [] }) : onCode(code),
+        return native.a_get_children2(request[1], false, (code, _text, children, stat) =>
+          code === 0 && stat ? done({ code, stat: toStat(stat), children: children ?? [] }) : onCode(code),
         );
       case 'protect':
         return native.a_set_acl(request[1], ANY_VERSION, CREATOR_ONLY, onCode);
@@ -130,7 +130,7 @@ export class Handle {
       listener.onHandshake({ id: native.client_id, password: native.client_password }, native.timeout);
     } else if (event === 'close' && detail === Code.SessionEnded) listener.onExpired();
     else if (event === 'close' || event === 'connecting') listener.onBroken('the connection was closed');
-    else listener.onWatch(String(detail));
+    else listener.onWatch(String(detail), event === 'deleted' ? 'deleted' : 'changed');
   }
 }
 
@@ -138,7 +138,8 @@ function toCode(code: number): Code {
   return CONNECTION_CODES.has(code) ? Code.ConnectionLoss : code;
 }
 
-function toStat({ czxid, mzxid, ctime, mtime, version, ephemeralOwner, createdInThisSession }: NativeStat): Stat {
-  const owner = ephemeralOwner === '0' ? 'none' : createdInThisSession ? 'us' : 'other';
-  return { czxid, mzxid, ctime: ctime.getTime(), mtime: mtime.getTime(), version, owner };
+function toStat(stat: NativeStat): Stat {
+  const { czxid, mzxid, pzxid, ctime, mtime, version, numChildren, ephemeralOwner: ownerId } = stat;
+  const owner = ownerId === '0' ? 'none' : stat.createdInThisSession ? 'us' : 'other';
+  return { czxid, mzxid, pzxid, ctime: ctime.getTime(), mtime: mtime.getTime(), version, numChildren, owner, ownerId };
 }

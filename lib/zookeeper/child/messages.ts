@@ -1,4 +1,4 @@
-import type { ClientSettings, Reply, Request } from '../client';
+import type { Change, ClientSettings, Reply, Request } from '../client';
 
 /** What it takes to resume a session on a new connection, or in a new child process. */
 export interface SessionKey {
@@ -17,7 +17,7 @@ export type RequestBatch = [id: number, request: Request][];
 
 export type ChildEvent =
   | [type: 'reply', id: number, reply: Reply]
-  | [type: 'watch', path: string]
+  | [type: 'watch', path: string, change: Change]
   // Says nothing itself: every message carries the lease.
   | [type: 'lease']
   | [type: 'connected', key: SessionKey, detail: string]

@@ -85,7 +85,7 @@ export class SessionKeeper {
           [this.key, this.timeout] = [key, timeout];
           if (this.phase === 'dialling') this.phase = 'confirming';
         },
-        onWatch: (path) => this.emit(['watch', path]),
+        onWatch: (path, change) => this.emit(['watch', path, change]),
         onExpired: () => this.emit(['ended', 'the session expired']),
         onBroken,
       });
