@@ -16,6 +16,8 @@ export type { Server };
 export interface LaunchOptions {
   servers?: 1 | 3;
   tickTime?: number;
+  /** The timings of ZooKeeper's sample configuration, in place of the short ones that keep tests quick. */
+  stock?: boolean;
   /** Lines of zoo.cfg, which override the launcher's own. */
   config?: Settings;
   jvmArgs?: string[];
@@ -30,10 +32,12 @@ export interface Stats {
 }
 
 const PORTS_PER_SERVER = 3;
+const STOCK_TIMINGS = { tickTime: 2000, initLimit: 10, syncLimit: 5 };
 
 /** Starts a throwaway ZooKeeper on loopback, and resolves once it serves. */
 export async function startZookeeper(options: LaunchOptions = {}): Promise<Ensemble> {
-  const { servers: size = 1, tickTime = 200, config, jvmArgs = [] } = options;
+  const { servers: size = 1, tickTime = 200, stock, config } = options;
+  const jvmArgs = [...(stock ? [] : ['-Dznode.container.checkIntervalMs=500']), ...(options.jvmArgs ?? [])];
   const installation = findOrGetZookeeper();
   const ports = await reservePorts(size * PORTS_PER_SERVER);
   // Not the system's temporary folder: that is often in memory, where fsync would cost nothing.
@@ -45,13 +49,16 @@ export async function startZookeeper(options: LaunchOptions = {}): Promise<Ensem
     port: ports.first + index * PORTS_PER_SERVER,
   }));
   const peers = members.map(({ id, port }) => [`server.${id}`, `127.0.0.1:${port + 1}:${port + 2}`] as const);
-  const settings: Settings = {
+  const shortTimings = {
     tickTime,
     // In ticks. Generous, so that a busy machine does not cause elections of its own.
     initLimit: Math.ceil(10_000 / tickTime),
     syncLimit: Math.ceil(4_000 / tickTime),
     minSessionTimeout: Math.min(2 * tickTime, 1_000),
     maxSessionTimeout: 60_000,
+  };
+  const settings: Settings = {
+    ...(stock ? STOCK_TIMINGS : shortTimings),
     maxClientCnxns: 0,
     'admin.enableServer': 'false',
     '4lw.commands.whitelist': '*',

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer, Socket, type AddressInfo } from 'node:net';
+import { DelayLine } from './delay-line';
 import { NODE_EXISTS, OPERATIONS, parseReply, parseRequest, splitFrames, type Operation } from './protocol';
 
 export type { Operation };
@@ -30,6 +31,8 @@ export class Proxy {
   /** NodeExists replies to `create` (not to `createContainer`). */
   failedCreates = 0;
   port = 0;
+  /** Milliseconds added to each round trip, half in each direction. */
+  latency = 0;
 
   private state: 'open' | 'refusing' | 'black hole' = 'open';
   private readonly links = new Set<Link>();
@@ -95,12 +98,14 @@ export class Proxy {
   }
 
   private relay(link: Link, from: Socket, to: Socket, onFrame: (frame: Buffer, isHandshake: boolean) => void): void {
+    const wire = new DelayLine();
+    const carry = (deliver: () => void): void => wire.send(this.latency / 2, () => this.whenOpen(link, deliver));
     from.on(
       'data',
-      splitFrames((frame, isHandshake) => this.whenOpen(link, () => onFrame(frame, isHandshake))),
+      splitFrames((frame, isHandshake) => carry(() => onFrame(frame, isHandshake))),
     );
-    from.on('end', () => this.whenOpen(link, () => to.end(() => this.destroy(link))));
-    from.on('error', () => this.whenOpen(link, () => this.destroy(link)));
+    from.on('end', () => carry(() => to.end(() => this.destroy(link))));
+    from.on('error', () => carry(() => this.destroy(link)));
   }
 
   private onRequest(link: Link, frame: Buffer, isHandshake: boolean): void {

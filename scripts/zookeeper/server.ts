@@ -25,7 +25,6 @@ const JVM_ARGS = [
   '-XX:+UseSerialGC',
   // A killed JVM would leave its performance data in the temporary folder.
   '-XX:-UsePerfData',
-  '-Dznode.container.checkIntervalMs=500',
   '-Dorg.slf4j.simpleLogger.defaultLogLevel=error',
 ];
 const COMMAND_TIMEOUT = 5_000;

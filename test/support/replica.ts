@@ -1,15 +1,25 @@
 import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { buildRelease } from '../../scripts/released';
 import type { ReplicaContext, ReplicaOptions } from './replica-program';
 
 export const now = () => Number(process.hrtime.bigint()) / 1e6;
 
-export async function startReplica(options: ReplicaOptions) {
-  const child = fork('build/test/support/replica-program.js', {
+const PROGRAM = 'build/test/support/replica-program.js';
+
+/** A replica that runs the released build of the package. */
+export function startReleasedReplica(options: ReplicaOptions) {
+  const folder = buildRelease();
+  cpSync(dirname(PROGRAM), join(folder, dirname(PROGRAM)), { recursive: true });
+  return startReplica(options, join(folder, PROGRAM));
+}
+
+export async function startReplica(options: ReplicaOptions, program = PROGRAM) {
+  const child = fork(program, {
     env: { ...process.env, REPLICA_OPTIONS: JSON.stringify(options) },
     execArgv: [],
     serialization: 'advanced',
