@@ -8,7 +8,7 @@ export {
   LockUnavailableError,
 } from './errors';
 export { currentLock } from './lock/context';
-export type { LockEvent } from './lock/events';
+export type { LockEvent } from './runtime/event-stream';
 export type { LockInfo, Participant } from './lock/admin/inspection';
 export type { Lock } from './lock/lock';
 export { type LockName, lockName } from './lock/format/names';

@@ -11,6 +11,11 @@ export interface SharedOptions {
   waitTimeout?: Numeric;
   /** Also retry the create at this interval. By default a waiter sends nothing until the node goes. */
   retryInterval?: Numeric;
+  /**
+   * How long a caller may hold the lock. Then its signal aborts, the lock is freed and the call rejects with
+   * `LockLostError`, though the handler may still be running. No limit by default. `lead` ignores the module's value.
+   */
+  holdTimeout?: Numeric;
 }
 
 /** The options of `ZookeeperLockModule.forRoot`. */
@@ -59,10 +64,16 @@ export interface JobOptions extends SharedOptions, Pick<CallOptions, 'fair'> {
   rerunIfInterrupted?: boolean;
 }
 
+/** Gets a locked method's object and arguments. `undefined` means that nothing cancels this call's wait. */
+// oxlint-disable-next-line typescript/no-explicit-any -- so that the function needs no annotations
+export type SignalFunction = (this: any, ...args: any[]) => AbortSignal | undefined;
+
 /** The options of `@DistributedLock`. */
 export interface DistributedLockOptions extends CallOptions, JobOptions {
   /** `false` leaves the lock where it is written among wrapping decorators. By default it encloses them all. */
   outermost?: boolean;
   /** One replica runs each tick and the others skip it. On by default for `@Cron` and `@Interval` methods. */
   oncePerTick?: boolean;
+  /** Finds the signal that cancels the wait, such as one that aborts when the client hangs up. */
+  signal?: SignalFunction;
 }

@@ -1,7 +1,10 @@
 import { Logger } from '@nestjs/common';
 import { Observable, type Observer, type Operator, Subject, type Subscription } from 'rxjs';
 import { describeLock } from '../errors';
-import type { LockEvent, Reporter } from '../lock/events';
+import type { LockEvent as LockingEvent, Reporter } from '../lock/events';
+
+/** What `ZookeeperLockService.events$` emits. Times are in milliseconds. */
+export type LockEvent = LockingEvent;
 
 export const logger = new Logger('ZookeeperLock');
 

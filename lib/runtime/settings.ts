@@ -8,6 +8,7 @@ import type {
   DistributedLockOptions,
   JobOptions,
   LockOptions,
+  SignalFunction,
   ZookeeperLockModuleOptions,
 } from '../zookeeper-lock.options';
 
@@ -17,6 +18,7 @@ export interface Settings extends ClientSettings {
   connectTimeout: number;
   waitTimeout: number;
   retryInterval: number;
+  holdTimeout: number;
   shutdownTimeout: number;
 }
 
@@ -26,7 +28,12 @@ type Parsed<P> = { [Key in keyof P]?: P[Key] extends Parser<infer T> ? T : never
 /** Beyond this, Node's timers fire at once. */
 const MAX_DURATION = 2 ** 31 - 1;
 
-const SHARED = { rootPath, waitTimeout: duration(0, true), retryInterval: duration(1, true) };
+const SHARED = {
+  rootPath,
+  waitTimeout: duration(0, true),
+  retryInterval: duration(1, true),
+  holdTimeout: duration(1, true),
+};
 const MODULE = {
   ...SHARED,
   connect,
@@ -38,13 +45,14 @@ const MODULE = {
 };
 const CALL = { ...SHARED, reentrant: flag, fair: flag, shared: flag, permits };
 const JOB = { catchUp: flag, rerunIfInterrupted: flag };
-const DECORATOR = { ...CALL, ...JOB, oncePerTick: flag, outermost: flag };
+const DECORATOR = { ...CALL, ...JOB, oncePerTick: flag, outermost: flag, signal: signalFunction };
 const { waitTimeout, ...WITHOUT_WAIT } = CALL;
+const { holdTimeout } = CALL;
 /** The options that each kind of call takes. With `permits`, for one, `lead` would give two leaders. */
 const OPTIONS_OF = {
   acquire: { ...CALL, signal },
   tryAcquire: { ...WITHOUT_WAIT, signal },
-  lead: { rootPath, fair: flag },
+  lead: { rootPath, fair: flag, holdTimeout },
   inspect: { rootPath },
   revoke: { rootPath, waitTimeout },
 };
@@ -57,6 +65,7 @@ export function toSettings(options: ZookeeperLockModuleOptions = {}): Settings {
     connectTimeout: 15_000,
     waitTimeout: 30_000,
     retryInterval: Infinity,
+    holdTimeout: Infinity,
     stallTimeout: 60_000,
     shutdownTimeout: 20_000,
     credentials,
@@ -70,7 +79,7 @@ export function toCall(
   name: unknown,
   options?: LockOptions,
   kind: keyof typeof OPTIONS_OF = 'acquire',
-): Call {
+): Call & { holdTimeout: number } {
   const given: Parsed<typeof OPTIONS_OF.acquire> =
     options === undefined ? {} : checkKind(parse(OPTIONS_OF[kind], options));
   const mode = given.permits ?? (given.shared ? 'shared' : 'exclusive');
@@ -82,6 +91,8 @@ export function toCall(
     reentrant: given.reentrant ?? false,
     waitTimeout: given.waitTimeout ?? settings.waitTimeout,
     retryInterval: given.retryInterval ?? settings.retryInterval,
+    // Leading is meant to last, so the module's limit would only depose a healthy leader.
+    holdTimeout: given.holdTimeout ?? (kind === 'lead' ? Infinity : settings.holdTimeout),
     signal: given.signal,
   };
 }
@@ -154,6 +165,11 @@ function flag(value: unknown): boolean {
 function signal(value: unknown): AbortSignal {
   if (typeof (value as AbortSignal | null)?.throwIfAborted === 'function') return value as AbortSignal;
   throw new Error('expected an AbortSignal');
+}
+
+function signalFunction(value: unknown): SignalFunction & AbortSignal {
+  if (typeof value === 'function') return value as SignalFunction & AbortSignal;
+  throw new Error("expected a function that gets the method's arguments and returns an AbortSignal");
 }
 
 function rootPath(value: unknown): string {
