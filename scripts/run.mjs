@@ -6,10 +6,12 @@ import { existsSync, readFileSync } from 'node:fs';
 const LIBRARY = { script: 'build', label: 'the library' };
 const TOOLS = { script: 'build:tools', label: 'the tools' };
 const SAMPLE_APP = { script: 'build:sample', label: 'the sample app' };
+const LOCAL_SERVER = { script: 'build:server', label: 'the local server' };
 
 const TASKS = {
+  zookeeper: { builds: [LOCAL_SERVER], args: ['dist/local-server/zookeeper/local-server.js'] },
   demo: { builds: [LIBRARY, TOOLS, SAMPLE_APP], args: ['build/scripts/demo/main.js'] },
-  test: { builds: [LIBRARY, TOOLS, SAMPLE_APP], args: ['node_modules/vitest/vitest.mjs', 'run'] },
+  test: { builds: [LIBRARY, TOOLS, SAMPLE_APP, LOCAL_SERVER], args: ['node_modules/vitest/vitest.mjs', 'run'] },
   chaos: { builds: [LIBRARY, TOOLS], args: ['build/test/chaos/main.js'] },
   soak: { builds: [LIBRARY, TOOLS], args: ['--expose-gc', 'build/test/chaos/soak/main.js'] },
   bench: { builds: [LIBRARY, TOOLS, SAMPLE_APP], args: ['build/bench/main.js'] },
@@ -22,15 +24,13 @@ function packagesAreInstalled() {
   return expected.every((name) => existsSync(`node_modules/${name}`));
 }
 
-async function runOrExit(program, args, advice) {
+async function runOrExit(program, args) {
   const child = spawn(program, args, { stdio: 'inherit' });
   const forward = (signal) => child.kill(signal);
   process.on('SIGTERM', forward);
   const [code] = await once(child, 'exit');
   process.off('SIGTERM', forward);
-  if (code === 0) return;
-  if (advice) console.error(advice);
-  process.exit(code ?? 1);
+  if (code !== 0) process.exit(code ?? 1);
 }
 
 const [name, ...taskArgs] = process.argv.slice(2);
@@ -40,13 +40,11 @@ if (!Object.hasOwn(TASKS, name)) {
 }
 
 if (!packagesAreInstalled()) {
-  console.error('Installing npm packages (on Linux this compiles the ZooKeeper client)');
-  await runOrExit(
-    'npm',
-    ['ci', '--include=dev', '--no-audit', '--no-fund', '--loglevel=error'],
-    'The install failed. If it was while compiling, check that python3, make and g++ are installed.',
-  );
+  console.error('Installing npm packages');
+  await runOrExit('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error']);
 }
+// Every time: a compile may have been interrupted, or made for another version of Node.
+await runOrExit('npm', ['run', '--silent', 'build:addon']);
 for (const { script, label } of TASKS[name].builds) {
   console.error(`Building ${label}`);
   await runOrExit('npm', ['run', '--silent', script]);

@@ -33,7 +33,7 @@ export async function reservePorts(count: number): Promise<PortReservation> {
   throw new Error(`Found no ${count} free ports on 127.0.0.1`);
 }
 
-async function isFree(port: number): Promise<boolean> {
+export async function isFree(port: number): Promise<boolean> {
   const listener = await tryListen(port);
   listener?.close();
   return listener !== undefined;

@@ -66,9 +66,13 @@ export class Server {
   }
 
   async kill(): Promise<void> {
+    this.process?.kill('SIGKILL');
+    await this.exited();
+  }
+
+  async exited(): Promise<void> {
     if (!this.process || !this.running) return;
     this.process.ref();
-    this.process.kill('SIGKILL');
     await once(this.process, 'exit');
   }
 
