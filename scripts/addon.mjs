@@ -27,9 +27,16 @@ function patch(file) {
 }
 
 function compile(folder) {
-  const command = 'node scripts/prepublish.js && node-gyp rebuild';
-  if (spawnSync(command, { cwd: folder, shell: true, stdio: 'inherit' }).status === 0) return;
-  console.error('The addon of the "zookeeper" package did not compile. On Linux it needs python3, make and g++.');
+  console.error('Compiling the addon of the "zookeeper" package');
+  const build = spawnSync('node scripts/prepublish.js && node-gyp rebuild', {
+    cwd: folder,
+    shell: true,
+    encoding: 'utf8',
+    maxBuffer: Infinity,
+  });
+  if (build.status === 0) return;
+  console.error(build.stdout + build.stderr);
+  console.error('The addon did not compile. On Linux it needs python3, make and g++.');
   process.exit(1);
 }
 

@@ -29,10 +29,16 @@ export class Workspace {
     return new Workspace(folder, join(folder, output.trim()));
   }
 
-  /** Copies a fixture and runs `npm install` with these arguments in it. Resolves with the app's folder. */
-  async install(fixture: string, ...args: string[]): Promise<string> {
+  /** Resolves with the folder of a new copy of the fixture. */
+  async copy(fixture: string): Promise<string> {
     const app = await mkdtemp(join(this.folder, `${fixture}-`));
     await cp(join('test/consumers', fixture), app, { recursive: true });
+    return app;
+  }
+
+  /** Copies a fixture and runs `npm install` with these arguments in it. Resolves with the app's folder. */
+  async install(fixture: string, ...args: string[]): Promise<string> {
+    const app = await this.copy(fixture);
     await run(app, ['npm', 'install', '--include=dev', '--prefer-offline', '--no-audit', '--no-fund', ...args]);
     return app;
   }

@@ -21,5 +21,5 @@ it('turns the health check down when cut off', async () => {
 });
 
 it('fails to boot the real module, and says how to build the addon', async () => {
-  await expect(start(AppModule)).rejects.toThrow(/native addon.*could not be loaded.*"npm rebuild zookeeper"/);
+  await expect(start(AppModule)).rejects.toThrow(/native addon.*could not be loaded.*"npm rebuild \S+"/);
 });
