@@ -1,6 +1,20 @@
-import { Controller, Get, Inject, Injectable, Param, Scope, SetMetadata, UseGuards } from '@nestjs/common';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  Controller,
+  Get,
+  Inject,
+  Injectable,
+  Module,
+  Param,
+  ParseIntPipe,
+  Scope,
+  SetMetadata,
+  UseGuards,
+} from '@nestjs/common';
+import { LazyModuleLoader, ModuleRef } from '@nestjs/core';
+import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
-import { currentLock, DistributedLock, LockLostError, ZookeeperLockService } from 'nestjs-zookeeper-lock';
+import { currentLock, DistributedLock, LockLostError, lockName, ZookeeperLockService } from 'nestjs-zookeeper-lock';
 import {
   defer,
   firstValueFrom,
@@ -14,8 +28,8 @@ import {
   tap,
   toArray,
 } from 'rxjs';
-import { describe, expect, it } from 'vitest';
-import { aborted, failureOf, proxyTo, startApp, useZookeeper } from '../support/fixtures';
+import { describe, expect, it, vi } from 'vitest';
+import { aborted, failureOf, gate, proxyTo, startApp, useZookeeper } from '../support/fixtures';
 
 const zookeeper = useZookeeper();
 const start = (metadata: Parameters<typeof startApp>[1]) => startApp({ connect: zookeeper().connect }, metadata);
@@ -44,6 +58,16 @@ describe('over HTTP', () => {
     async outer(@Param('id') id: string) {
       return { id, lock: currentLock().name };
     }
+
+    @Get('integer/:id')
+    @DistributedLock((id: number) => id)
+    async integer(@Param('id', ParseIntPipe) _id: number) {
+      return currentLock().name;
+    }
+
+    @Get('missing')
+    @DistributedLock((id?: string) => lockName`order:${id}`)
+    async missing(@Param('id') _id?: string) {}
 
     @DistributedLock('inner')
     @Get('inner')
@@ -90,6 +114,12 @@ describe('over HTTP', () => {
     expect((await get('/guarded'))[0]).toBe(403);
   });
 
+  it('takes an integer as a name, and refuses a name with a missing part', async () => {
+    const { get } = await serve();
+    expect(await get('/integer/007')).toEqual([200, '7']);
+    expect(await get('/missing')).toEqual([400, expect.stringContaining('INVALID_LOCK_NAME')]);
+  });
+
   it('answers with the right status and code, and no name, host or path', async () => {
     const { get, locks, proxy } = await serve();
     await locks.acquire('secret:7');
@@ -111,23 +141,52 @@ describe('on providers', () => {
   class Subclass extends Worker {}
   const create = () => new Worker();
 
-  it.each([
+  describe.each([
     ['a class', { useClass: Worker }],
     ['a subclass', { useClass: Subclass }],
-    ['a value', { useValue: create() }],
+    [
+      'a value',
+      {
+        get useValue() {
+          return create();
+        },
+      },
+    ],
     ['a factory', { useFactory: create }],
     ['a request-scoped class', { useClass: Worker, scope: Scope.REQUEST }],
     ['a transient class', { useClass: Worker, scope: Scope.TRANSIENT }],
     ['a request-scoped factory', { useFactory: create, scope: Scope.REQUEST }],
     ['a transient factory', { useFactory: create, scope: Scope.TRANSIENT }],
-  ])('locks %s', async (_, provider) => {
+    ['a slow factory', { useFactory: () => sleep(50).then(create) }],
+  ])('locks %s', (_, provider) => {
     @Injectable()
     class Consumer {
       constructor(@Inject('worker') readonly worker: Worker) {}
     }
-    const { app } = await start({ providers: [{ provide: 'worker', ...provider }, Consumer] });
-    expect(await (await app.resolve<Worker>('worker')).work(1)).toBe('job:1');
-    expect(await (await app.resolve(Consumer)).worker.work(2)).toBe('job:2');
+    const providers = () => [{ provide: 'worker', ...provider }, Consumer];
+
+    it('in the application, and in a module that is loaded lazily', async () => {
+      @Module({ providers: providers() })
+      class Lazy {}
+      const { app } = await start({ providers: providers() });
+      for (const context of [app, await app.get(LazyModuleLoader).load(() => Lazy)]) {
+        const resolve = <T>(token: any) => (context as typeof app).resolve<T>(token);
+        expect(await (await resolve<Worker>('worker')).work(1)).toBe('job:1');
+        expect(await (await resolve<Consumer>(Consumer)).worker.work(2)).toBe('job:2');
+      }
+    });
+
+    it('in a module that is initialised before ours', async () => {
+      @Module({ providers: providers() })
+      class Early {
+        constructor(@Inject(ModuleRef) readonly ref: ModuleRef) {}
+        async onModuleInit() {
+          expect(await (await this.ref.resolve(Consumer)).worker.work(1)).toBe('job:1');
+        }
+      }
+      const { events } = await start({ imports: [{ module: Early, global: true }] });
+      expect(events.filter(({ type }) => type === 'acquired')).toHaveLength(1);
+    });
   });
 
   it('uses the service of its own application', async () => {
@@ -166,7 +225,102 @@ describe('on providers', () => {
   it('checks a fixed name and the options when the class is defined', () => {
     expect(() => DistributedLock('')).toThrow('it is empty');
     expect(() => DistributedLock('a', { shared: true, permits: 2 })).toThrow('contradict');
-    expect(() => DistributedLock('a', { signal: AbortSignal.abort() } as never)).toThrow('Unknown lock option');
+    expect(() => DistributedLock('a', { signal: AbortSignal.abort() } as never)).toThrow('expected a function');
+  });
+});
+
+it('refuses a generator when its class is defined', () => {
+  const generators = [function* () {}, async function* () {}];
+  for (const value of [...generators, new Proxy(generators[1]!, {})]) {
+    expect(() => DistributedLock('a')(Worker.prototype, 'rows', { value } as never)).toThrow(
+      'Worker.rows is a generator',
+    );
+  }
+});
+
+describe('an override', () => {
+  const YEARLY = '0 0 1 1 *';
+  const startJobs = (provider: new () => object) =>
+    start({ imports: [ScheduleModule.forRoot()], providers: [provider] });
+
+  class Base {
+    @DistributedLock('read', { shared: true })
+    async read() {}
+
+    @DistributedLock('permit', { permits: 2 })
+    async permit() {}
+
+    @Cron(YEARLY)
+    @DistributedLock('job', { oncePerTick: true, catchUp: true })
+    async job() {}
+  }
+
+  it("is not held to its base method's options at boot", async () => {
+    class Subclass extends Base {
+      @Cron(YEARLY)
+      @DistributedLock('write')
+      override async read() {}
+
+      @Cron(YEARLY)
+      override async permit() {}
+
+      override async job() {}
+    }
+    await expect(startJobs(Subclass)).resolves.toBeDefined();
+  });
+
+  it('runs each tick once if it is scheduled and calls a locked super', async () => {
+    const run = vi.fn();
+    class Report {
+      @DistributedLock('report')
+      async run() {
+        run();
+      }
+    }
+    class Scheduled extends Report {
+      @Cron(YEARLY, { name: 'report', waitForCompletion: true })
+      override run() {
+        return super.run();
+      }
+    }
+    for (const { app } of [await startJobs(Scheduled), await startJobs(Scheduled)]) {
+      await app.get(SchedulerRegistry).getCronJob('report').fireOnTick();
+    }
+    expect(run).toHaveBeenCalledOnce();
+  });
+});
+
+describe('with a signal function', () => {
+  class Cancellable {
+    runs = 0;
+
+    @DistributedLock('cancel', { signal: (signal) => signal })
+    async promise(_signal: unknown, work?: Promise<void>) {
+      this.runs++;
+      await work;
+      return currentLock().signal.aborted;
+    }
+
+    @DistributedLock('cancel', { signal: (signal) => signal })
+    observable(_signal: unknown, work?: Promise<void>): Observable<boolean> {
+      this.runs++;
+      return defer(async () => work).pipe(map(() => currentLock().signal.aborted));
+    }
+  }
+
+  it.each(['promise', 'observable'] as const)('cancels the wait, and only the wait, of a(n) %s', async (kind) => {
+    const { app } = await start({ providers: [Cancellable] });
+    const service = app.get(Cancellable);
+    const call = (signal: unknown, work?: Promise<void>) => lastValueFrom(defer(() => service[kind](signal, work)));
+    const [controller, finish] = [new AbortController(), gate()];
+    const holding = call(controller.signal, finish.opened);
+    const waiting = failureOf(call(controller.signal));
+    await expect.poll(() => service.runs).toBe(1);
+    controller.abort('hung up');
+    expect([await waiting, await failureOf(call(controller.signal))]).toEqual(['hung up', 'hung up']);
+    finish.open();
+    expect([await holding, await call(undefined), service.runs]).toEqual([false, false, 2]);
+    await expect(call(controller)).rejects.toThrow(`The signal function of Cancellable.${kind} must return`);
   });
 });
 

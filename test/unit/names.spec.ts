@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { describeLock } from '../../lib/errors';
-import { escapeName, unescapeName } from '../../lib/lock/format/names';
+import { describeLock, InvalidLockNameError } from '../../lib/errors';
+import { checkNames, escapeName, lockName, unescapeName } from '../../lib/lock/format/names';
 
 const codeUnit = fc.integer({ min: 0, max: 0xffff }).map((code) => String.fromCharCode(code));
 const awkward = fc.constantFrom('.', '/', '%', 'u', 'D8', '00', '2F', '#', '\0', '💸', '\ud83d', '\udcb8', '\ufeff');
@@ -37,4 +37,34 @@ it("shows another client's segment as it is", () => {
 
 it('keeps a name on one log line, without control characters', () => {
   expect(describeLock('a\n\u001b[2J\u0085\u2028\u202e"')).toBe(String.raw`Lock "a\n\u001b[2J\u0085\u2028\u202e\""`);
+});
+
+it('takes an integer as its decimal text', () => {
+  expect(checkNames([7, '7', 7n, -0, -1, 2n ** 70n])).toEqual(['-1', '0', '1180591620717411303424', '7']);
+});
+
+it.each([[1.5], [2 ** 53], [NaN], [Infinity], [true], [null], [undefined], [{}], [[['a']]], [10n ** 600n]])(
+  'refuses bad name %#',
+  (name) => expect(() => checkNames(name)).toThrow(InvalidLockNameError),
+);
+
+it('builds with lockName the text that a plain template gives', () => {
+  expect(lockName`a\t${'b c'}:${0}:${1.5}:${2n}:${false}:${'undefined'}`).toBe('a\tb c:0:1.5:2:false:undefined');
+});
+
+it.each<[string, any]>([
+  ['undefined', undefined],
+  ['null', null],
+  ['empty', ''],
+  ['NaN', NaN],
+  ['Infinity', Infinity],
+  ['an object', { password: 'secret' }],
+  ['an object', Object.create(null)],
+  ['an object', new Date()],
+  ['an array', ['1']],
+  ['a function', () => 1],
+  ['a symbol', Symbol()],
+])('refuses with lockName a part that is %s', (kind, part) => {
+  const detail = `Invalid lock name: part 2 of its template is ${kind}`;
+  expect(() => lockName`${'shop'}:${part}`).toThrow(expect.objectContaining({ code: 'INVALID_LOCK_NAME', detail }));
 });

@@ -1,7 +1,10 @@
 import { InvalidLockNameError } from '../../errors';
 
+/** An integer names the same lock as its decimal text. */
+type SingleName = string | number | bigint;
+
 /** One name, or several that are taken together: all or none. */
-export type LockName = string | readonly string[];
+export type LockName = SingleName | readonly SingleName[];
 
 export const MAX_NAME_LENGTH = 512;
 export const MAX_NAMES = 1000;
@@ -15,13 +18,23 @@ const LONE_SURROGATE = /\p{Cs}/u;
  *
  * @throws InvalidLockNameError for a missing or non-primitive part, which would lock `order:undefined` or the like.
  */
-export function lockName(texts: TemplateStringsArray, ...parts: unknown[]): string {
-  parts.forEach((part, index) => {
-    if (part === '' || Number.isNaN(part) || !['string', 'number', 'bigint', 'boolean'].includes(typeof part)) {
-      throw new InvalidLockNameError(`part ${index + 1} is missing, or is not a string, number, bigint or boolean`);
-    }
-  });
+export function lockName(texts: TemplateStringsArray, ...parts: (SingleName | boolean | null | undefined)[]): string {
+  const index = parts.findIndex((part) => !isUsablePart(part));
+  if (index >= 0) throw new InvalidLockNameError(`part ${index + 1} of its template is ${describe(parts[index])}`);
   return String.raw({ raw: texts }, ...parts);
+}
+
+function isUsablePart(part: unknown): boolean {
+  if (typeof part === 'string') return part !== '';
+  return typeof part === 'bigint' || typeof part === 'boolean' || Number.isFinite(part);
+}
+
+/** Without the content of an object, which may be a whole request. */
+function describe(value: unknown): string {
+  if (value === '') return 'empty';
+  if (value === null || value === undefined || typeof value === 'number') return String(value);
+  if (Array.isArray(value)) return 'an array';
+  return typeof value === 'object' ? 'an object' : `a ${typeof value}`;
 }
 
 /** The distinct names, in the one order in which every process takes them, so that no two calls deadlock. */
@@ -32,10 +45,11 @@ export function checkNames(name: unknown): string[] {
   return [...new Set(Array.from(name, checkName))].sort();
 }
 
-export function checkName(name: unknown): string {
-  if (typeof name !== 'string') {
-    throw new InvalidLockNameError(`expected a string, got ${name === null ? 'null' : typeof name}`);
-  }
+/** A number beyond the safe integers has lost digits, and would not name the lock that its text names elsewhere. */
+export function checkName(given: unknown): string {
+  const name = typeof given === 'bigint' || Number.isSafeInteger(given) ? String(given) : given;
+  if (typeof name !== 'string')
+    throw new InvalidLockNameError(`expected a string or an integer, got ${describe(name)}`);
   if (name === '') throw new InvalidLockNameError('it is empty');
   if (name.length > MAX_NAME_LENGTH) {
     throw new InvalidLockNameError(`it has ${name.length} characters, and the limit is ${MAX_NAME_LENGTH}`);
