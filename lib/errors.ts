@@ -1,9 +1,13 @@
+import { inspect } from 'node:util';
 import { HttpException, HttpStatus } from '@nestjs/common';
 
 /** Tells lock errors apart without `instanceof`, also in an HTTP response body. */
 export type LockErrorCode = 'LOCK_TIMEOUT' | 'LOCK_UNAVAILABLE' | 'LOCK_LOST' | 'INVALID_LOCK_NAME';
 
-/** The base of all lock errors. `message` names the lock and the cause; the HTTP response names neither. */
+/**
+ * The base of all lock errors. `message` gives the cause in general words and is safe to send to a client, as is the
+ * error's JSON. `detail` is for logs.
+ */
 export abstract class LockError extends HttpException {
   /** The full text, with lock names, hosts and paths. */
   readonly detail: string;
@@ -12,12 +16,19 @@ export abstract class LockError extends HttpException {
     /** Stable across releases. */
     readonly code: LockErrorCode,
     statusCode: HttpStatus,
-    publicMessage: string,
-    message: string,
+    texts: { response: string; message: string; detail: string },
     cause?: unknown,
   ) {
-    super({ statusCode, code, message: publicMessage }, statusCode, { cause });
-    this.message = this.detail = message;
+    super({ statusCode, code, message: texts.response }, statusCode, { cause });
+    this.message = texts.message;
+    this.detail = texts.detail;
+    // HttpException keeps the cause in its options too.
+    hide(this, 'detail', 'cause', 'options');
+  }
+
+  /** @internal What `console` and Nest's logger print when they are given the error itself. */
+  [inspect.custom](): string {
+    return String(this.stack).replace(/^.*/, () => describeError(this));
   }
 }
 
@@ -28,8 +39,12 @@ export class LockTimeoutError extends LockError {
     readonly lockName: string,
     reason: string,
   ) {
-    const publicMessage = 'The resource is busy. Try again later.';
-    super('LOCK_TIMEOUT', HttpStatus.CONFLICT, publicMessage, `${describeLock(lockName)} is taken: ${reason}`);
+    super('LOCK_TIMEOUT', HttpStatus.CONFLICT, {
+      response: 'The resource is busy. Try again later.',
+      message: `The lock is taken: ${reason}`,
+      detail: `${describeLock(lockName)} is taken: ${reason}`,
+    });
+    hide(this, 'lockName');
   }
 }
 
@@ -42,11 +57,16 @@ export class LockUnavailableError extends LockError {
     reason: string,
     cause?: unknown,
   ) {
-    const particulars =
-      cause === undefined ? '' : ` (${cause instanceof Error ? cause.message : String(cause as string)})`;
-    const message = `${lockName === undefined ? 'Locking' : describeLock(lockName)} is unavailable: ${reason}${particulars}`;
-    const publicMessage = 'The service is unavailable. Try again later.';
-    super('LOCK_UNAVAILABLE', HttpStatus.SERVICE_UNAVAILABLE, publicMessage, message, cause);
+    const subject = lockName === undefined ? 'Locking' : describeLock(lockName);
+    const causeText = cause instanceof LockError ? cause.detail : cause instanceof Error ? cause.message : cause;
+    const particulars = cause === undefined ? '' : ` (${String(causeText as string)})`;
+    const texts = {
+      response: 'The service is unavailable. Try again later.',
+      message: `Locking is unavailable: ${reason}`,
+      detail: `${subject} is unavailable: ${reason}${particulars}`,
+    };
+    super('LOCK_UNAVAILABLE', HttpStatus.SERVICE_UNAVAILABLE, texts, cause);
+    hide(this, 'lockName');
   }
 }
 
@@ -57,12 +77,16 @@ export class LockLostError extends LockError {
   constructor(
     /** The name of the lock that was lost. */
     readonly lockName: string,
-    /** Why it was lost. */
+    /** Why it was lost. It may name a host or a path. */
     readonly reason: string,
     result?: unknown,
   ) {
-    const message = `${describeLock(lockName)} was lost: ${reason}`;
-    super('LOCK_LOST', HttpStatus.SERVICE_UNAVAILABLE, 'The operation may or may not have completed.', message);
+    super('LOCK_LOST', HttpStatus.SERVICE_UNAVAILABLE, {
+      response: 'The operation may or may not have completed.',
+      message: 'The lock was lost, so the operation may or may not have completed',
+      detail: `${describeLock(lockName)} was lost: ${reason}`,
+    });
+    hide(this, 'lockName', 'reason');
     this.#result = result;
   }
 
@@ -75,9 +99,20 @@ export class LockLostError extends LockError {
 /** The name is empty, not a string, or too long. HTTP 400. */
 export class InvalidLockNameError extends LockError {
   constructor(reason: string) {
-    const publicMessage = 'The request does not identify a valid resource.';
-    super('INVALID_LOCK_NAME', HttpStatus.BAD_REQUEST, publicMessage, `Invalid lock name: ${reason}`);
+    const message = `Invalid lock name: ${reason}`;
+    const response = 'The request does not identify a valid resource.';
+    super('INVALID_LOCK_NAME', HttpStatus.BAD_REQUEST, { response, message, detail: message });
   }
+}
+
+/** Keeps properties from a filter that spreads or serialises the error. */
+function hide(error: LockError, ...keys: string[]): void {
+  for (const key of keys) Object.defineProperty(error, key, { enumerable: false });
+}
+
+/** Any error as a line for our logs, which keep what a `LockError` leaves out of its message. */
+export function describeError(error: unknown): string {
+  return error instanceof LockError ? `${error.name}: ${error.detail}` : String(error);
 }
 
 /** Names come from request data. Quoting keeps one from posing as a log line. */

@@ -105,6 +105,26 @@ describe.each(Object.keys(BUILDS))('an app built with %s', (builder) => {
     },
   );
 
+  it('locks a gateway, whose client learns only the code', async () => {
+    await using _held = await holdElsewhere('order:told');
+
+    expect(await app.json('tell-gateway/7')).toEqual({ event: 'paid', data: 'order:7' });
+    expect(await app.json('tell-gateway/told')).toEqual({ event: 'exception', data: { status: 'error', ...BUSY } });
+    await expect.poll(app.output).toContain('Lock "order:told" is taken');
+  });
+
+  it('locks an @Sse route and a @ResolveField, whose clients learn no name', async () => {
+    await using _held = await holdElsewhere('order:taken');
+
+    expect(await app.text('events/7')).toContain('data: order:7');
+    expect(await app.query('{ parcel(id: "7") { label } }')).toEqual({ data: { parcel: { label: 'order:7' } } });
+    const field = JSON.stringify(await app.query('{ parcel(id: "taken") { label } }'));
+    for (const reply of [await app.text('events/taken'), field]) {
+      expect(reply).toMatch(/The lock is taken|LOCK_TIMEOUT/);
+      expect(reply).not.toContain('order');
+    }
+  });
+
   it('logs a microservice event that could not get its lock, since no client hears of it', async () => {
     await using _held = await holdElsewhere('order:published');
 
@@ -118,7 +138,7 @@ describe.each(Object.keys(BUILDS))('an app built with %s', (builder) => {
 
     expect(await app.json(`emit/${event}/7`)).toEqual(['order:7']);
     expect(await app.json(`emit/${event}/${event}`)).toEqual([null]);
-    await expect.poll(app.output).toContain(`Lock "order:${event}" is taken`);
+    await expect.poll(app.output).toMatch(/ERROR \[Event\] .*The lock is taken/);
   });
 
   it.each([
@@ -141,10 +161,20 @@ describe('errors', () => {
     proxy.refuse();
     await expect.poll(app.output).toContain('ZooKeeper disconnected');
 
-    const replies = [app.json('lock-above/7'), app.query('{ lockAbove(id: "7") }'), app.json('send/lockAbove/7')];
+    const replies = [
+      app.json('lock-above/7'),
+      app.query('{ lockAbove(id: "7") }'),
+      app.json('send/lockAbove/7'),
+      app.json('tell-gateway/7'),
+    ];
     for (const reply of await Promise.all(replies)) {
       expect(JSON.stringify(reply)).toContain('"code":"LOCK_UNAVAILABLE"');
       expect(JSON.stringify(reply)).not.toMatch(/127\.0\.0\.1|order|\/locks/);
+    }
+    const field = JSON.stringify(await app.query('{ parcel(id: "7") { label } }'));
+    for (const reply of [await app.text('events/7'), field]) {
+      expect(reply).toContain('unavailable');
+      expect(reply).not.toMatch(/127\.0\.0\.1|order|\/locks/);
     }
   });
 
@@ -153,7 +183,19 @@ describe('errors', () => {
     onTestFinished(() => app.stop());
     await using _held = await holdElsewhere('order:taken');
 
-    expect(await app.json('lock-above/taken')).toEqual({ caught: 'LockTimeoutError' });
+    const reply = await app.json('lock-above/taken');
+    expect(reply).toMatchObject({ caught: 'LockTimeoutError', code: 'LOCK_TIMEOUT' });
+    expect(JSON.stringify(reply)).not.toContain('order');
+  });
+
+  it("are logged by a hybrid application's microservice, which has no global filters", async () => {
+    // With no wait, so that the line cannot be the warning of a wait that ran out.
+    const app = await startApp(['tsc/main.js'], { OWN_CONFIG: 'yes', WAIT: '0' });
+    onTestFinished(() => app.stop());
+    await using _held = await holdElsewhere('order:taken');
+
+    expect(JSON.stringify(await app.json('send/lockAbove/taken'))).not.toContain('order');
+    await expect.poll(app.output).toContain('Lock "order:taken" is taken');
   });
 });
 

@@ -4,6 +4,10 @@ import { type ArgumentsHost, Catch, type ExceptionFilter } from '@nestjs/common'
 @Catch()
 export class CatchAllFilter implements ExceptionFilter {
   catch(error: Error, host: ArgumentsHost): void {
-    host.switchToHttp().getResponse().status(418).send({ caught: error.name });
+    host
+      .switchToHttp()
+      .getResponse()
+      .status(418)
+      .send({ ...error, caught: error.name });
   }
 }

@@ -1,10 +1,11 @@
-import { Controller, Get, Injectable, Param } from '@nestjs/common';
+import { Controller, Get, Injectable, type MessageEvent, Param, Sse } from '@nestjs/common';
 import { OnEvent } from '@nestjs/event-emitter';
-import { Args, Query, Resolver } from '@nestjs/graphql';
+import { Args, Field, ObjectType, Parent, Query, ResolveField, Resolver } from '@nestjs/graphql';
 import { EventPattern, MessagePattern, Payload } from '@nestjs/microservices';
 import { ApiOperation, ApiResponse } from '@nestjs/swagger';
+import { MessageBody, SubscribeMessage, WebSocketGateway, type WsResponse } from '@nestjs/websockets';
 import { currentLock, DistributedLock } from 'nestjs-zookeeper-lock';
-import { Observable, switchMap, timer } from 'rxjs';
+import { map, Observable, switchMap, timer } from 'rxjs';
 
 const orderLock = (id: string) => `order:${id}`;
 
@@ -37,6 +38,44 @@ export class HttpHandlers {
   @DistributedLock(orderLock)
   observable(@Param('id') _id: string): Observable<string> {
     return timer(10).pipe(switchMap(confirmedLock));
+  }
+
+  @Sse('events/:id')
+  @DistributedLock(orderLock)
+  events(@Param('id') _id: string): Observable<MessageEvent> {
+    return timer(10).pipe(
+      switchMap(confirmedLock),
+      map((data) => ({ data })),
+    );
+  }
+}
+
+@ObjectType()
+class Parcel {
+  @Field(() => String)
+  id!: string;
+}
+
+@Resolver(() => Parcel)
+export class FieldHandlers {
+  @Query(() => Parcel)
+  parcel(@Args('id') id: string): Parcel {
+    return { id };
+  }
+
+  @ResolveField(() => String)
+  @DistributedLock((parcel: Parcel) => orderLock(parcel.id))
+  label(@Parent() _parcel: Parcel): Promise<string> {
+    return confirmedLock();
+  }
+}
+
+@WebSocketGateway({ path: '/socket' })
+export class Gateway {
+  @SubscribeMessage('pay')
+  @DistributedLock(orderLock)
+  async pay(@MessageBody() _id: string): Promise<WsResponse<string>> {
+    return { event: 'paid', data: await confirmedLock() };
   }
 }
 

@@ -6,23 +6,26 @@ import { EventEmitterModule } from '@nestjs/event-emitter';
 import { GraphQLModule } from '@nestjs/graphql';
 import { ClientTCP, Transport } from '@nestjs/microservices';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { WsAdapter } from '@nestjs/platform-ws';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { ZookeeperLockModule } from 'nestjs-zookeeper-lock';
 import { CatchAllFilter } from './catch-all.filter';
-import { EventListeners, GraphqlHandlers, HttpHandlers, MessageHandlers } from './handlers';
+import { EventListeners, FieldHandlers, Gateway, GraphqlHandlers, HttpHandlers, MessageHandlers } from './handlers';
 import { RelayController } from './relay.controller';
 
 const host = '127.0.0.1';
 
 @Module({
   imports: [
-    ZookeeperLockModule.forRoot({ connect: process.env.ZOOKEEPER, waitTimeout: 200 }),
+    ZookeeperLockModule.forRoot({ connect: process.env.ZOOKEEPER, waitTimeout: process.env.WAIT ?? 200 }),
     EventEmitterModule.forRoot(),
     GraphQLModule.forRoot<ApolloDriverConfig>({ driver: ApolloDriver, autoSchemaFile: true }),
   ],
   controllers: [HttpHandlers, MessageHandlers, RelayController],
   providers: [
     GraphqlHandlers,
+    FieldHandlers,
+    Gateway,
     EventListeners,
     ...(process.env.CATCH_ALL ? [{ provide: APP_FILTER, useClass: CatchAllFilter }] : []),
   ],
@@ -32,9 +35,10 @@ class AppModule {}
 async function main(): Promise<void> {
   const app = await NestFactory.create(AppModule, new FastifyAdapter());
   app.enableShutdownHooks();
+  app.useWebSocketAdapter(new WsAdapter(app));
   const microservice = app.connectMicroservice(
     { transport: Transport.TCP, options: { host, port: 0 } },
-    { inheritAppConfig: true },
+    { inheritAppConfig: !process.env.OWN_CONFIG },
   );
   await app.startAllMicroservices();
   const { port } = microservice.unwrap<Server>().address() as AddressInfo;
