@@ -20,5 +20,6 @@ export type {
   LockOptions,
   ZookeeperLockModuleAsyncOptions,
   ZookeeperLockModuleOptions,
+  ZookeeperLockOptionsFactory,
 } from './zookeeper-lock.options';
 export { ZookeeperLockService } from './zookeeper-lock.service';

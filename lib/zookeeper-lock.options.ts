@@ -1,21 +1,24 @@
-import type { FactoryProvider, ModuleMetadata } from '@nestjs/common';
+import type { FactoryProvider, ModuleMetadata, Type } from '@nestjs/common';
 
-/** A number, or its text as it comes from an environment variable. Durations are in milliseconds. */
+/** A number, or its text as it comes from an environment variable. */
 export type Numeric = number | string;
+
+/** Milliseconds, or a text such as `'500 ms'`, `'30s'`, `'10m'` or `'2h'`. */
+export type Duration = number | string;
 
 /** Options that the module sets and each call may override. */
 export interface SharedOptions {
   /** Parent of the lock nodes; created when missing. Default `/locks`. */
   rootPath?: string;
   /** How long a caller waits. `0` tries once, and `Infinity` never gives up. Default 30 000. */
-  waitTimeout?: Numeric;
+  waitTimeout?: Duration;
   /** Also retry the create at this interval. By default a waiter sends nothing until the node goes. */
-  retryInterval?: Numeric;
+  retryInterval?: Duration;
   /**
    * How long a caller may hold the lock. Then its signal aborts, the lock is freed and the call rejects with
    * `LockLostError`, though the handler may still be running. No limit by default. `lead` ignores the module's value.
    */
-  holdTimeout?: Numeric;
+  holdTimeout?: Duration;
 }
 
 /** The options of `ZookeeperLockModule.forRoot`. */
@@ -23,20 +26,35 @@ export interface ZookeeperLockModuleOptions extends SharedOptions {
   /** `host[:port],…[/chroot]`, or an array of hosts. Default `127.0.0.1:2181`. */
   connect?: string | readonly string[];
   /** Requested from the server; all deadlines follow the negotiated value. Default 10 000. */
-  sessionTimeout?: Numeric;
+  sessionTimeout?: Duration;
   /** Boot fails if ZooKeeper cannot be reached within this time. Default 15 000. */
-  connectTimeout?: Numeric;
+  connectTimeout?: Duration;
+  /** Boot does not wait for ZooKeeper. The first lock call or health check connects. Default `false`. */
+  lazyConnect?: boolean | string;
   /** An application that is unresponsive for this long loses its locks. Default 60 000. */
-  stallTimeout?: Numeric;
+  stallTimeout?: Duration;
   /** How long shutdown waits for holders. Default 20 000. */
-  shutdownTimeout?: Numeric;
+  shutdownTimeout?: Duration;
   /** Digest credentials. The root path and our folders are then restricted to them. */
   auth?: { username: string; password: string };
 }
 
-/** The options of `ZookeeperLockModule.forRootAsync`. */
+/** A provider that `useClass` or `useExisting` names. */
+export interface ZookeeperLockOptionsFactory {
+  /** Called once, while the application is created. */
+  createZookeeperLockOptions(): ZookeeperLockModuleOptions | Promise<ZookeeperLockModuleOptions>;
+}
+
+/** The options of `ZookeeperLockModule.forRootAsync`. Give one of `useFactory`, `useClass` and `useExisting`. */
 export interface ZookeeperLockModuleAsyncOptions
-  extends Pick<ModuleMetadata, 'imports'>, Pick<FactoryProvider<ZookeeperLockModuleOptions>, 'useFactory' | 'inject'> {}
+  extends
+    Pick<ModuleMetadata, 'imports'>,
+    Partial<Pick<FactoryProvider<ZookeeperLockModuleOptions>, 'useFactory' | 'inject'>> {
+  /** A class for the module to instantiate. */
+  useClass?: Type<ZookeeperLockOptionsFactory>;
+  /** A provider that one of the `imports`, or a global module, exports. */
+  useExisting?: Type<ZookeeperLockOptionsFactory> | string | symbol;
+}
 
 /** Options of a single call, through the service or the decorator. */
 export interface CallOptions extends SharedOptions {

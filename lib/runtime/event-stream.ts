@@ -1,17 +1,20 @@
 import { Logger } from '@nestjs/common';
-import { Observable, type Observer, type Operator, Subject, type Subscription } from 'rxjs';
-import { describeLock } from '../errors';
+import { Observable, type Observer, type OperatorFunction, Subject, type Subscription } from 'rxjs';
+import { describeError, describeLock } from '../errors';
+import type { JobEvent } from '../jobs/events';
 import type { LockEvent as LockingEvent, Reporter } from '../lock/events';
 
 /** What `ZookeeperLockService.events$` emits. Times are in milliseconds. */
-export type LockEvent = LockingEvent;
+export type LockEvent = LockingEvent | JobEvent;
 
 export const logger = new Logger('ZookeeperLock');
 
 /** Publishes what happens, and logs the part of it that an operator should see. */
 export class EventStream implements Reporter {
   private readonly subject = new Subject<LockEvent>();
-  readonly events$: Observable<LockEvent> = new GuardedObservable((subscriber) => this.subject.subscribe(subscriber));
+  readonly events$: Observable<never> = new GuardedObservable((subscriber) =>
+    this.subject.subscribe(subscriber as never),
+  );
 
   emit(event: LockEvent): void {
     if (event.type === 'lost') logger.error(`${describeLock(event.name)} was lost: ${event.reason}`);
@@ -30,8 +33,9 @@ export class EventStream implements Reporter {
 
 /** rxjs rethrows a subscriber's error from a timer, which would end the process and every lock with it. */
 class GuardedObservable<T> extends Observable<T> {
-  override lift<R>(operator?: Operator<T, R>): Observable<R> {
-    return new GuardedObservable<R>((subscriber) => super.lift(operator).subscribe(subscriber));
+  override pipe(...operators: OperatorFunction<never, unknown>[]): Observable<never> {
+    const piped = super.pipe(...(operators as []));
+    return new GuardedObservable((subscriber) => piped.subscribe(subscriber as never));
   }
 
   override subscribe(
@@ -61,5 +65,5 @@ function guard(callback: () => unknown): void {
 }
 
 function logFailure(error: unknown): void {
-  logger.error(`A subscriber of events$ threw: ${String(error)}`, (error as Error | undefined)?.stack);
+  logger.error(`A subscriber of events$ threw: ${describeError(error)}`, (error as Error | undefined)?.stack);
 }

@@ -1,32 +1,29 @@
 // Turns options, as people write them, into checked values.
-import { inspect } from 'node:util';
+import { inspect, isDeepStrictEqual } from 'node:util';
 import type { Call } from '../lock/call';
 import { checkNames } from '../lock/format/names';
 import type { ClientSettings } from '../zookeeper/client';
-import { normalizePath, parseConnectString } from '../zookeeper/connect-string';
+import { formatHost } from '../zookeeper/connect-string';
 import type {
   DistributedLockOptions,
   JobOptions,
   LockOptions,
-  SignalFunction,
   ZookeeperLockModuleOptions,
 } from '../zookeeper-lock.options';
+import { auth, connect, duration, flag, type Parser, permits, rootPath, signal, signalFunction } from './option-values';
 
 export interface Settings extends ClientSettings {
   chroot: string;
   rootPath: string;
   connectTimeout: number;
+  lazyConnect: boolean;
   waitTimeout: number;
   retryInterval: number;
   holdTimeout: number;
   shutdownTimeout: number;
 }
 
-type Parser<T> = (value: unknown) => T;
 type Parsed<P> = { [Key in keyof P]?: P[Key] extends Parser<infer T> ? T : never };
-
-/** Beyond this, Node's timers fire at once. */
-const MAX_DURATION = 2 ** 31 - 1;
 
 const SHARED = {
   rootPath,
@@ -39,6 +36,7 @@ const MODULE = {
   connect,
   sessionTimeout: duration(500, false),
   connectTimeout: duration(1, true),
+  lazyConnect: flag,
   stallTimeout: duration(500, true),
   shutdownTimeout: duration(0, true),
   auth,
@@ -63,6 +61,7 @@ export function toSettings(options: ZookeeperLockModuleOptions = {}): Settings {
     rootPath: '/locks',
     sessionTimeout: 10_000,
     connectTimeout: 15_000,
+    lazyConnect: false,
     waitTimeout: 30_000,
     retryInterval: Infinity,
     holdTimeout: Infinity,
@@ -72,6 +71,34 @@ export function toSettings(options: ZookeeperLockModuleOptions = {}): Settings {
     ...servers,
     ...given,
   };
+}
+
+/** For the testing module. How to reach the servers is of no account there, and test environments often leave it blank. */
+export function withoutServers(options?: ZookeeperLockModuleOptions): ZookeeperLockModuleOptions {
+  return { ...options, connect: undefined, auth: undefined, lazyConnect: undefined };
+}
+
+/** Names the options in which two modules differ. It shows no value that may be a secret. */
+export function listDifferences(first: Settings, second: Settings): string[] {
+  const ours = asOptions(first);
+  const theirs = asOptions(second);
+  return Object.keys({ ...ours, ...theirs })
+    .filter((key) => !isDeepStrictEqual(reveal(ours[key]), reveal(theirs[key])))
+    .map((key) => {
+      const values = [ours[key], theirs[key]];
+      return values.some((value) => value instanceof Object)
+        ? key
+        : `${key} (${values.map((value) => inspect(value)).join(' and ')})`;
+    });
+}
+
+function asOptions({ hosts, chroot, credentials, ...others }: Settings): Record<string, unknown> {
+  return { connect: hosts.map(formatHost).sort().join(',').toLowerCase() + chroot, auth: credentials, ...others };
+}
+
+/** Secrets are kept in functions. */
+function reveal(value: unknown): unknown {
+  return typeof value === 'function' ? value() : value;
 }
 
 export function toCall(
@@ -133,63 +160,4 @@ function parse<P extends Record<string, Parser<unknown>>>(parsers: P, options: u
     }
   }
   return parsed as Parsed<P>;
-}
-
-function toNumber(value: unknown): number {
-  if (typeof value !== 'string') return typeof value === 'number' ? value : NaN;
-  if (/^\s*infinity\s*$/i.test(value)) return Infinity;
-  // Not "30.000" or "30,000", which mean different things in different countries.
-  return /^\s*\d+(_\d{3})*\s*$/.test(value) ? Number(value.replaceAll('_', '')) : NaN;
-}
-
-function duration(min: number, mayBeInfinite: boolean): Parser<number> {
-  return (value) => {
-    const number = toNumber(value);
-    if ((number >= min && number <= MAX_DURATION) || (mayBeInfinite && number === Infinity)) return Math.ceil(number);
-    throw new Error(`expected milliseconds from ${min} to ${MAX_DURATION}${mayBeInfinite ? ', or Infinity' : ''}`);
-  };
-}
-
-function permits(value: unknown): number {
-  const number = toNumber(value);
-  if (Number.isSafeInteger(number) && number >= 1) return number;
-  throw new Error('expected a whole number, at least 1');
-}
-
-function flag(value: unknown): boolean {
-  const text = typeof value === 'boolean' || typeof value === 'string' ? String(value).trim().toLowerCase() : '';
-  if (text === 'true' || text === 'false') return text === 'true';
-  throw new Error('expected true or false');
-}
-
-function signal(value: unknown): AbortSignal {
-  if (typeof (value as AbortSignal | null)?.throwIfAborted === 'function') return value as AbortSignal;
-  throw new Error('expected an AbortSignal');
-}
-
-function signalFunction(value: unknown): SignalFunction & AbortSignal {
-  if (typeof value === 'function') return value as SignalFunction & AbortSignal;
-  throw new Error("expected a function that gets the method's arguments and returns an AbortSignal");
-}
-
-function rootPath(value: unknown): string {
-  const path = typeof value === 'string' ? normalizePath(value) : '';
-  if (path === '' || `${path}/`.startsWith('/zookeeper/')) throw new Error('expected a folder of its own, like /locks');
-  return path;
-}
-
-function connect(value: unknown): ReturnType<typeof parseConnectString> {
-  const parts: unknown[] = Array.isArray(value) ? value : [value];
-  if (parts.some((part) => typeof part !== 'string')) throw new Error('expected a string, or an array of strings');
-  const text = parts.join(',');
-  if (text.includes('@')) throw new Error('credentials go in the "auth" option');
-  return parseConnectString(text);
-}
-
-function auth(value: unknown): () => string {
-  const { username, password } = (value ?? {}) as Record<string, unknown>;
-  if (typeof username !== 'string' || !/^[^:]+$/.test(username.trim()))
-    throw new Error('expected a username without ":"');
-  if (typeof password !== 'string' || password === '') throw new Error('expected a password');
-  return () => `${username.trim()}:${password}`;
 }
