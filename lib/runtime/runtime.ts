@@ -1,23 +1,41 @@
-import type { Session } from '../zookeeper/session';
 import { LockError, LockUnavailableError } from '../errors';
-import { type EventStream, logger } from './event-stream';
-import { prepareRoot } from '../lock/recipes/root';
 import { Locker, SHUTTING_DOWN } from '../lock/locker';
-import { Wakeup } from '../zookeeper/wakeup';
-import type { Settings } from './settings';
-import type { ClientFactory } from '../zookeeper/client';
+import { prepareRoot } from '../lock/recipes/root';
+import { type ClientFactory, Code, expectOk } from '../zookeeper/client';
 import { formatHost } from '../zookeeper/connect-string';
 import { Connection, type ConnectionState } from '../zookeeper/connection';
+import type { Session } from '../zookeeper/session';
+import { Wakeup } from '../zookeeper/wakeup';
+import { type EventStream, logger } from './event-stream';
+import { LazyLocker, NOT_CONNECTED } from './lazy-locker';
+import type { Settings } from './settings';
+
+/** The phase only moves forward. */
+enum Phase {
+  Running,
+  /** Health is down, leaders step down and ticks stop waiting. */
+  Announced,
+  /** `shutdownTimeout` runs. Locks are still granted, as the application's servers are still open. */
+  Draining,
+  /** Only running handlers get further locks. */
+  Finishing,
+  Closed,
+}
+
+/** What a new session must do before it may be used. */
+type Preparation = (session: Session) => Promise<void>;
 
 /** Starts and stops the connection and the locker, in step with the application. */
 export class Runtime {
-  /** Set once boot has succeeded. */
+  /** Set once `start` has succeeded. */
   locker?: Locker;
-  private readonly stopping = new AbortController();
+  private phase = Phase.Running;
+  private readonly announcement = new AbortController();
   private starting?: Promise<Locker>;
   private connection?: Connection;
-  private shutdown?: { timeUp: Promise<void>; timer?: NodeJS.Timeout };
-  private closing?: Promise<void>;
+  private shutdownTimer?: NodeJS.Timeout;
+  private markClosed!: () => void;
+  private readonly closed = new Promise<void>((resolve) => (this.markClosed = resolve));
 
   constructor(
     readonly settings: Settings,
@@ -25,25 +43,37 @@ export class Runtime {
     readonly events: EventStream,
   ) {}
 
-  /** Also on first use, because another module's `onModuleInit` may come before ours. */
-  start(): Promise<Locker> {
-    return (this.starting ??= this.boot());
-  }
-
   /** Aborts when shutdown begins. */
   get shutdownSignal(): AbortSignal {
-    return this.stopping.signal;
+    return this.announcement.signal;
   }
 
-  /** What Nest's `onModuleInit` waits for. */
+  /** What Nest's `onModuleInit` waits for. With `lazyConnect` it starts nothing, so nothing keeps a script alive. */
   async init(): Promise<void> {
-    await this.start();
+    if (!this.settings.lazyConnect) await this.start();
+  }
+
+  /**
+   * Also on first use, because another module's `onModuleInit` may come before ours. With `lazyConnect` it resolves at
+   * once, and each call waits for the connection by itself.
+   */
+  start(): Promise<Locker> {
+    return (this.starting ??= this.boot((session) => prepareRoot(session, this.root)));
+  }
+
+  /** In place of `start`, for questions alone: it creates no root and changes no ACL. */
+  startForReading(): Promise<Locker> {
+    return (this.starting ??= this.boot(async (session) => {
+      expectOk(await session.persist(['get', this.root, false]), this.root, Code.NoNode);
+    }));
   }
 
   /** Puts a question to ZooKeeper that needs no lock. Any failure becomes a `LockError`. */
   async ask<T>(name: string | undefined, question: (session: Session) => Promise<T>): Promise<T> {
-    const { session } = (await this.start()).connection;
-    if (!session.isReachable) throw new LockUnavailableError(name, 'no connection to ZooKeeper', session.detail);
+    const locker = await this.start();
+    if (locker instanceof LazyLocker) await locker.untilReady(name, this.settings.waitTimeout);
+    const { session } = locker.connection;
+    if (!session.isReachable) throw new LockUnavailableError(name, NOT_CONNECTED, session.detail);
     try {
       return await question(session);
     } catch (error) {
@@ -51,68 +81,109 @@ export class Runtime {
     }
   }
 
-  /** Leaders step down, and the time for holders starts to run. Locks are still granted. */
-  beginShutdown(): Promise<void> {
-    if (!this.shutdown) {
-      const { shutdownTimeout } = this.settings;
-      let timer: NodeJS.Timeout | undefined;
-      const timeUp = new Promise<void>((resolve) => {
-        if (shutdownTimeout < Infinity) timer = setTimeout(resolve, shutdownTimeout);
-      });
-      // By a timer of its own: between our hooks, the HTTP server waits for requests that may be waiting for us.
-      this.shutdown = { timer, timeUp: timeUp.then(() => this.close()) };
-      this.stopping.abort();
-    }
-    return this.shutdown.timeUp;
+  /** Why no lock could be granted now, if so. The text goes into an HTTP body, so it names no host or path. */
+  async findProblem(): Promise<string | undefined> {
+    if (this.phase !== Phase.Running) return SHUTTING_DOWN;
+    // A pod that is not ready gets no request, so no lock call would ever connect it.
+    const locker = this.settings.lazyConnect ? await this.start() : this.locker;
+    if (locker?.refusal) return locker.refusal;
+    const session = locker?.connection.session;
+    if (!session?.isReachable) return NOT_CONNECTED;
+    // A write that changes nothing, and is checked against the root's ACL as a lock's create is.
+    const reply = await session.whileAnswering(session.send(['delete', `${this.root}/.probe`]));
+    if (reply?.code === Code.NoAuth) return 'ZooKeeper refuses our credentials';
+    if (reply?.code !== Code.NoNode && reply?.code !== Code.Ok) return 'ZooKeeper is not answering';
+    return locker instanceof LazyLocker && locker.isConnecting ? NOT_CONNECTED : undefined;
+  }
+
+  /** Makes this process lose the lock, as an outage would. Returns whether it held it. */
+  forfeit(root: string, name: string, reason: string): boolean {
+    return this.locker?.forfeit(root, name, reason) ?? false;
+  }
+
+  announceShutdown(): void {
+    this.advanceTo(Phase.Announced);
+  }
+
+  beginShutdown(): void {
+    const { shutdownTimeout } = this.settings;
+    if (!this.advanceTo(Phase.Draining) || shutdownTimeout === Infinity) return;
+    // By a timer of its own: between our hooks, the HTTP server waits for requests that may be waiting for us.
+    this.shutdownTimer = setTimeout(() => void this.close(), shutdownTimeout);
   }
 
   /** Waits for those who hold a lock now. Waiting for later ones too would never end under steady traffic. */
   async awaitHolders(): Promise<void> {
-    await Promise.race([this.beginShutdown(), this.locker?.awaitHolders()]);
+    this.beginShutdown();
+    await Promise.race([this.closed, this.locker?.awaitHolders()]);
   }
 
+  /** Rejects waiters, waits for the last holders, and closes. */
   async finishShutdown(): Promise<void> {
-    this.locker?.refuse('new work');
-    while (this.locker?.heldCount && !this.closing) await this.awaitHolders();
+    this.beginShutdown();
+    if (this.advanceTo(Phase.Finishing)) this.locker?.refuse('new work');
+    while (this.locker?.heldCount && this.phase !== Phase.Closed) await this.awaitHolders();
     await this.close();
   }
 
   /** Closes at once: holders are told, and waiters rejected. */
-  close(): Promise<void> {
-    return (this.closing ??= (async () => {
-      void this.beginShutdown();
-      clearTimeout(this.shutdown?.timer);
-      this.locker?.refuse('everyone');
-      await this.connection?.close(SHUTTING_DOWN);
-      this.events.complete();
-    })());
+  async close(): Promise<void> {
+    if (!this.advanceTo(Phase.Closed)) return this.closed;
+    clearTimeout(this.shutdownTimer);
+    this.locker?.refuse('everyone');
+    await this.connection?.close(SHUTTING_DOWN);
+    this.events.complete();
+    this.markClosed();
   }
 
-  private async boot(): Promise<Locker> {
-    if (this.closing) throw new LockUnavailableError(undefined, SHUTTING_DOWN);
-    const { hosts, chroot, rootPath, connectTimeout } = this.settings;
+  private get root(): string {
+    return this.settings.chroot + this.settings.rootPath;
+  }
+
+  /** Returns false if that phase has begun already. */
+  private advanceTo(phase: Phase): boolean {
+    if (this.phase >= phase) return false;
+    this.phase = phase;
+    this.announcement.abort();
+    return true;
+  }
+
+  private async boot(prepare: Preparation): Promise<Locker> {
+    // If `locker` were set in this tick, a second call would overtake the first, which waits for our promise.
+    await Promise.resolve();
+    if (this.phase >= Phase.Finishing) throw new LockUnavailableError(undefined, SHUTTING_DOWN);
     const onState = (state: ConnectionState, detail: string): void => {
       // A boot that fails says why in its error.
       if (this.locker || state === 'connected') this.events.emit({ type: 'connection', state, detail });
     };
     const connection = new Connection(this.createClient, this.settings, onState, (message) => logger.warn(message));
     this.connection = connection;
-    const { session } = connection;
-    const done = new Wakeup();
-    let outcome: 'ready' | Error | undefined;
-    void prepareRoot(session, chroot + rootPath)
-      .then(
-        () => (outcome = 'ready'),
-        (error: Error) => (outcome = session.ended ? new Error(session.detail) : error),
-      )
-      .then(done.ring);
-    await done.sleep(connectTimeout);
-    if (outcome === 'ready' && !this.closing) return (this.locker = new Locker(connection, this.events));
+    const prepareOrExplain: Preparation = (session) =>
+      prepare(session).catch((error: unknown) => Promise.reject(session.ended ? new Error(session.detail) : error));
+    if (this.settings.lazyConnect) return (this.locker = new LazyLocker(connection, this.events, prepareOrExplain));
 
-    const failure =
-      outcome instanceof Error ? outcome.message : `no server answered within ${connectTimeout} ms (${session.detail})`;
-    const error = new LockUnavailableError(undefined, `ZooKeeper at ${hosts.map(formatHost).join(', ')}: ${failure}`);
+    const failure = await this.prepareInTime(connection.session, prepareOrExplain);
+    if (this.phase >= Phase.Finishing) throw new LockUnavailableError(undefined, SHUTTING_DOWN);
+    if (failure === undefined) return (this.locker = new Locker(connection, this.events));
     await this.close();
-    throw error;
+    // With the hosts in its message: this error ends the boot, and goes to no client.
+    const hosts = this.settings.hosts.map(formatHost).join(', ');
+    throw new LockUnavailableError(undefined, `ZooKeeper at ${hosts}: ${failure}`);
+  }
+
+  /** Resolves with what went wrong, if anything. */
+  private async prepareInTime(session: Session, prepare: Preparation): Promise<string | undefined> {
+    const { connectTimeout } = this.settings;
+    const done = new Wakeup();
+    const outcome = prepare(session).then(
+      () => undefined,
+      (error: Error) => error.message,
+    );
+    void outcome.then(done.ring);
+    const timeUp = done.sleep(connectTimeout);
+    return Promise.race([
+      outcome,
+      timeUp.then(() => `no server answered within ${connectTimeout} ms (${session.detail})`),
+    ]);
   }
 }

@@ -2,7 +2,7 @@ import type { OnApplicationShutdown } from '@nestjs/common';
 import { describeLock } from '../errors';
 import type { Lock } from '../lock/lock';
 import type { LockName } from '../lock/format/names';
-import { toCall } from '../runtime/settings';
+import { toCall, withoutServers } from '../runtime/settings';
 import type { LockOptions, ZookeeperLockModuleOptions } from '../zookeeper-lock.options';
 import { ZookeeperLockService } from '../zookeeper-lock.service';
 import { MemoryClient } from './memory-client';
@@ -21,10 +21,12 @@ export class LockTester implements OnApplicationShutdown {
     const tree = new MemoryTree();
     // Short, so that a lock which a test forgot to release does not time out its app.close().
     const shutdownTimeout = options?.shutdownTimeout ?? 1000;
-    // Where the servers are is of no account here, and a test environment often leaves it blank.
-    const local = { ...options, connect: undefined, auth: undefined, shutdownTimeout };
+    const local = { ...withoutServers(options), shutdownTimeout };
     this.service = new ZookeeperLockService(local, (_, listener) => (this.client = new MemoryClient(tree, listener)));
-    this.otherReplica = new ZookeeperLockService(local, (_, listener) => new MemoryClient(tree, listener));
+    this.otherReplica = new ZookeeperLockService(
+      { ...local, holdTimeout: Infinity },
+      (_, listener) => new MemoryClient(tree, listener),
+    );
   }
 
   /** Takes the lock as another replica would. It is held until you release it or the application closes. */
@@ -40,8 +42,9 @@ export class LockTester implements OnApplicationShutdown {
    * @throws Error if the application does not hold it.
    */
   lose(name: string, options?: Pick<LockOptions, 'rootPath'>): void {
-    const { settings, locker } = this.service.runtime;
-    if (locker?.forfeit(toCall(settings, name, options).root, name, 'the test took it away')) return;
+    const { runtime } = this.service;
+    const { root } = toCall(runtime.settings, name, options, 'inspect');
+    if (runtime.forfeit(root, name, 'the test took it away')) return;
     throw new Error(`${describeLock(name)} cannot be lost: the application does not hold it`);
   }
 

@@ -1,4 +1,5 @@
 import { Global, Module } from '@nestjs/common';
+import { FirstToStopModule } from '../nest/first-to-stop.module';
 import { WIRING } from '../nest/wiring';
 import { MODULE_OPTIONS, TESTING_SERVICE } from '../nest/tokens';
 import type { ZookeeperLockModuleOptions } from '../zookeeper-lock.options';
@@ -11,6 +12,7 @@ import { LockTester } from './lock-tester';
  */
 @Global()
 @Module({
+  imports: [FirstToStopModule],
   providers: [
     {
       provide: LockTester,

@@ -4,7 +4,7 @@ import { type AddressInfo, connect, createServer } from 'node:net';
 import { hostname } from 'node:os';
 import { pipeline } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ZookeeperLockModule } from 'nestjs-zookeeper-lock';
+import { ZookeeperLockModule, ZookeeperLockService } from 'nestjs-zookeeper-lock';
 import { expect, it, onTestFinished } from 'vitest';
 import { expectNothingLeft, failureOf, proxyTo, startApp, startModule, times, useZookeeper } from '../support/fixtures';
 import { Code, startOutsider } from '../support/outsider';
@@ -21,6 +21,16 @@ it('takes its options from other providers', async () => {
     imports: [ZookeeperLockModule.forRootAsync({ imports: [Config], inject: ['hosts'], useFactory })],
   });
   expect(await locks.withLock('a', () => 1)).toBe(1);
+});
+
+it('has one service and one session when it is imported twice with the same options', async () => {
+  const { connect } = zookeeper();
+  const feature = (options: object) => ({ module: class Feature {}, imports: [ZookeeperLockModule.forRoot(options)] });
+  const { app } = await startModule({
+    imports: [feature({ connect, waitTimeout: '30s' }), feature({ connect: [connect], rootPath: 'locks/' })],
+  });
+  const services = app.get(ZookeeperLockService, { each: true });
+  expect([services.length, new Set(services).size, clientPidsOf(process.pid).length]).toEqual([2, 1, 1]);
 });
 
 it.each(['refuse', 'blackHole'] as const)('fails to boot, naming the hosts, when they %s', async (fault) => {

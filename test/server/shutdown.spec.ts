@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
-import { Controller, Get } from '@nestjs/common';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { Controller, Get, Global, Module } from '@nestjs/common';
 import { currentLock, DistributedLock, LockLostError } from 'nestjs-zookeeper-lock';
 import { expect, it } from 'vitest';
-import { aborted, expectNothingLeft, failureOf, gate, startApp, useZookeeper } from '../support/fixtures';
+import { aborted, expectNothingLeft, failureOf, gate, startApp, times, useZookeeper } from '../support/fixtures';
 import { clientPidsOf, isRunning, scratchFile, startReplica } from '../support/replica';
 
 const zookeeper = useZookeeper();
@@ -51,6 +52,68 @@ it('aborts holders and rejects waiters after shutdownTimeout, so that the HTTP s
   expect((await waiting).code).toBe('LOCK_UNAVAILABLE');
   expect(await (await request).json()).toMatchObject({ code: 'LOCK_LOST' });
   await expectNothingLeft(zookeeper());
+});
+
+it.each(['the root', 'an imported', 'a global'])(
+  'has no handler running when %s module closes its pool',
+  async (place) => {
+    const history: string[] = [];
+    class Pool {
+      onApplicationShutdown() {
+        history.push('pool closed');
+      }
+    }
+    @Module({ providers: [Pool] })
+    class Database {}
+    if (place === 'a global') Global()(Database);
+    const { app, locks } = await startApp(
+      { connect: zookeeper().connect, shutdownTimeout: 20_000 },
+      place === 'the root' ? { providers: [Pool] } : { imports: [Database] },
+    );
+    const held = await locks.acquire('a');
+    const closing = app.close();
+    // Shutdown then waits for those who held a lock at its start, and the next holder is not among them.
+    await nextTurn();
+    const handler = async () => {
+      await held.release();
+      await sleep(200);
+      history.push('handler ended');
+    };
+    const granted = locks.withLock('b', handler);
+    const refused = failureOf(locks.withLock('b', handler));
+    await Promise.all([granted, closing]);
+    expect(history).toEqual(['handler ended', 'pool closed']);
+    expect((await refused).code).toBe('LOCK_UNAVAILABLE');
+  },
+);
+
+it('serves requests that are waiting, or have yet to ask for their lock, while the HTTP server drains', async () => {
+  const draining = gate();
+  let arrived = 0;
+  @Controller()
+  class Orders {
+    @Get()
+    async receive() {
+      arrived++;
+      await draining.opened;
+      return this.pay();
+    }
+    @DistributedLock('order')
+    async pay() {
+      await currentLock().assertHeld();
+      return 'paid';
+    }
+  }
+  const { app } = await startApp({ connect: zookeeper().connect, shutdownTimeout: 20_000 }, { controllers: [Orders] });
+  await app.listen(0, '127.0.0.1');
+  const url = await app.getUrl();
+  const replies = times(5, async () => (await fetch(url, { headers: { connection: 'close' } })).text());
+  await expect.poll(() => arrived).toBe(5);
+  const closing = app.close();
+  await expect.poll(() => app.getHttpServer().listening).toBe(false);
+  draining.open();
+  expect(await Promise.all(replies)).toEqual(times(5, () => 'paid'));
+  await closing;
 });
 
 it('ends under steady traffic without cutting a handler short', async () => {

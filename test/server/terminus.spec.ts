@@ -67,6 +67,16 @@ describe('the health indicator', () => {
     expect(await zookeeper.stats()).toMatchObject({ nodes });
   });
 
+  it('with lazyConnect, is down until connected, and turns up without a lock call', async () => {
+    const { check, proxy } = await startApp({ lazyConnect: true });
+
+    proxy.refuse();
+    expect(await check()).toEqual(down('not connected to ZooKeeper'));
+
+    proxy.heal();
+    await expect.poll(check).toEqual(UP);
+  });
+
   it('is down while disconnected', async () => {
     const { check, proxy } = await startApp();
 

@@ -45,6 +45,14 @@ it('works alone, without init(), under fake timers', async () => {
   expect(vi.getTimerCount()).toBe(0);
 });
 
+it("holds a lock elsewhere past the module's holdTimeout, and is connected in spite of lazyConnect", async () => {
+  const imports = [ZookeeperLockModule.forRoot({ holdTimeout: 1, lazyConnect: true }), ZookeeperLockTestingModule];
+  const { app, locks, states } = await startModule({ imports });
+  expect(states()).toEqual(['connected']);
+  await app.get(LockTester).holdElsewhere('a');
+  await expect(locks.acquire('a', { waitTimeout: 30 })).rejects.toMatchObject({ code: 'LOCK_TIMEOUT' });
+});
+
 it('cuts and restores the connection', async () => {
   const { app, locks } = await startModule({ imports: [AppModule, ZookeeperLockTestingModule] });
   const tester = app.get(LockTester);
@@ -98,6 +106,6 @@ it('rejects a question about a lock that is released and cut off before the answ
   const held = await locks.acquire('a');
   await held.fencingToken();
   const cutting = app.get(LockTester).disconnect();
-  const answer = expect(held.fencingToken()).rejects.toThrow('it was released');
+  const answer = expect(held.fencingToken()).rejects.toMatchObject({ reason: 'it was released' });
   await Promise.all([held.release(), cutting, answer]);
 }, 5000);

@@ -1,0 +1,135 @@
+import { LockUnavailableError } from '../errors';
+import { onAbort } from '../lock/abort-listeners';
+import { type Call, nameOf } from '../lock/call';
+import type { Reporter } from '../lock/events';
+import type { HeldLock } from '../lock/held-lock';
+import { Locker, MAX_WAITERS, SHUTTING_DOWN } from '../lock/locker';
+import { monotonicNow } from '../zookeeper/clock';
+import type { Connection } from '../zookeeper/connection';
+import type { Session } from '../zookeeper/session';
+import { Wakeup } from '../zookeeper/wakeup';
+import { logger } from './event-stream';
+
+export const NOT_CONNECTED = 'not connected to ZooKeeper';
+
+const RETRY_DELAY = 1000;
+const MAX_FIRST_ATTEMPT_TIME = 5000;
+const TIME_AFTER_FIRST_NEWS = 750;
+const NEWS_CHECK_INTERVAL = 50;
+
+/** Ends one call's wait for the connection: with no argument to let it through, or else with why it fails. */
+type Settle = (failure?: { reason: string; cause?: unknown }) => void;
+
+/** For `lazyConnect`: holds calls back until the root is prepared, which an ordinary boot has done before any call. */
+export class LazyLocker extends Locker {
+  private startup: 'connecting' | 'ready' | 'cancelled' = 'connecting';
+  /** Why the root could not be prepared last time. */
+  private problem?: string;
+  private readonly heldBack = new Set<Settle>();
+  private readonly retry = new Wakeup();
+  private readonly newsCheck = new Wakeup();
+  private readonly firstAttempt: Promise<void>;
+
+  constructor(connection: Connection, reporter: Reporter, prepare: (session: Session) => Promise<void>) {
+    super(connection, reporter);
+    void this.prepareUntilReady(prepare);
+    this.firstAttempt = this.awaitFirstAttempt();
+  }
+
+  override get refusal(): string | undefined {
+    return (
+      super.refusal ?? (this.heldBack.size >= MAX_WAITERS ? `${MAX_WAITERS} calls are waiting already` : undefined)
+    );
+  }
+
+  get isConnecting(): boolean {
+    return this.startup === 'connecting';
+  }
+
+  override acquire(call: Call): Promise<HeldLock> {
+    return this.isConnecting ? this.holdBack(call).then((rest) => super.acquire(rest)) : super.acquire(call);
+  }
+
+  override run<T>(call: Call, work: (lock: HeldLock) => T | Promise<T>): Promise<T> {
+    return this.isConnecting ? this.holdBack(call).then((rest) => super.run(rest, work)) : super.run(call, work);
+  }
+
+  override refuse(...whom: Parameters<Locker['refuse']>): void {
+    super.refuse(...whom);
+    if (this.isConnecting) this.endStartup('cancelled', { reason: SHUTTING_DOWN });
+  }
+
+  /** Resolves once the root is prepared. */
+  untilReady(name: string | undefined, waitTimeout: number, signal?: AbortSignal): Promise<void> {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      if (!this.isConnecting) return resolve();
+      if (this.refusal) throw new LockUnavailableError(name, this.refusal);
+      const leave = (): void => {
+        this.heldBack.delete(settle);
+        clearTimeout(timer);
+        stopListening?.();
+      };
+      const settle: Settle = (failure) => {
+        leave();
+        if (failure) reject(new LockUnavailableError(name, failure.reason, failure.cause));
+        else resolve();
+      };
+      const giveUp = (): void =>
+        settle({ reason: NOT_CONNECTED, cause: this.problem ?? this.connection.session.detail });
+      const timer =
+        waitTimeout < Infinity ? setTimeout(() => void this.firstAttempt.then(giveUp), waitTimeout) : undefined;
+      const stopListening =
+        signal &&
+        onAbort(signal, () => {
+          leave();
+          reject(signal.reason);
+        });
+      this.heldBack.add(settle);
+    });
+  }
+
+  /** Resolves with the call, less the time that it has waited. */
+  private async holdBack(call: Call): Promise<Call> {
+    const deadline = monotonicNow() + call.waitTimeout;
+    await this.untilReady(nameOf(call), call.waitTimeout, call.signal);
+    // Not 0, which would mean that the caller chose not to wait.
+    return { ...call, waitTimeout: call.waitTimeout && Math.max(1, Math.ceil(deadline - monotonicNow())) };
+  }
+
+  private async prepareUntilReady(prepare: (session: Session) => Promise<void>): Promise<void> {
+    while (this.isConnecting) {
+      try {
+        await prepare(this.connection.session);
+        if (this.isConnecting) this.endStartup('ready');
+      } catch (error) {
+        if (!this.isConnecting) return;
+        const { message } = error as Error;
+        if (message !== this.problem) logger.error(`ZooKeeper cannot be used: ${message}`);
+        this.problem = message;
+        for (const settle of this.heldBack) settle({ reason: 'ZooKeeper cannot be used', cause: error });
+        await this.retry.sleep(RETRY_DELAY);
+      }
+    }
+  }
+
+  /** No call gives up before this resolves. Or a `tryAcquire` that sets off the connecting would always fail. */
+  private async awaitFirstAttempt(): Promise<void> {
+    const { session } = this.connection;
+    const detailBeforeNews = session.detail;
+    const deadline = monotonicNow() + MAX_FIRST_ATTEMPT_TIME;
+    const isUnderWay = (): boolean => this.isConnecting && !this.problem && monotonicNow() < deadline;
+    while (isUnderWay() && session.detail === detailBeforeNews) await this.newsCheck.sleep(NEWS_CHECK_INTERVAL);
+    // The first address may be dead and the second alive.
+    if (isUnderWay()) await this.newsCheck.sleep(TIME_AFTER_FIRST_NEWS);
+    while (isUnderWay() && session.isReachable) await this.newsCheck.sleep(NEWS_CHECK_INTERVAL);
+    if (this.isConnecting && !this.problem) logger.warn(`ZooKeeper has not answered yet: ${session.detail}`);
+  }
+
+  private endStartup(outcome: 'ready' | 'cancelled', failure?: Parameters<Settle>[0]): void {
+    this.startup = outcome;
+    this.retry.ring();
+    this.newsCheck.ring();
+    for (const settle of this.heldBack) settle(failure);
+  }
+}
