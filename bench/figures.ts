@@ -4,6 +4,14 @@ export const METRICS = {
   p50: 'p50 ms',
   p99: 'p99 ms',
   longestWait: 'Longest ms',
+  farWait: 'Longest ms, far caller',
+  tripsToEnter: 'Round trips',
+  tripsToHandOver: 'Round trips',
+  mostWaiting: 'Most waiting',
+  waitingAtEnd: 'Waiting at the end',
+  recovery: 'Drained after s',
+  gaveUp: 'Timed out',
+  folders: 'Folders',
   shares: 'Shares %',
   held: 'Held %',
   requests: 'Requests/lock',
@@ -21,9 +29,9 @@ export type ScalarMetric = Exclude<Metric, 'shares'>;
 /** `shares` has each process's percentage of the locks, smallest first. */
 export type Figures = Partial<Record<ScalarMetric, number>> & { shares?: number[] };
 
-/** The nearest-rank percentile of sorted values. */
+/** The nearest-rank percentile of sorted values, or NaN if there are none. */
 export function percentile(sorted: Float64Array, percent: number): number {
-  return sorted[Math.ceil((sorted.length * percent) / 100) - 1]!;
+  return sorted[Math.ceil((sorted.length * percent) / 100) - 1] ?? NaN;
 }
 
 export function sum(values: number[]): number {

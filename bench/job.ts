@@ -5,6 +5,10 @@ export interface Usage {
   callers: number;
   /** Milliseconds under the lock. */
   section: number;
+  /** Above 0, the length of the process's first section. */
+  firstSection: number;
+  /** A caller makes this many calls even if the time is up. */
+  leastCalls: number;
   newNameEachTime: boolean;
   namesPerLock: number;
   /** Above 1, the lock is a semaphore. */
@@ -19,8 +23,12 @@ export interface Job extends Usage {
   contestant: string;
   name: string;
   startAt: number;
-  /** Each caller takes the lock at least once, and asks for it no more after this time. */
+  /** No call starts after this time. */
   endAt: number;
+  /** Milliseconds that a caller waits before each of its calls in turn, with spaces between them. */
+  pauses: string;
+  /** If not empty, there are no callers that loop: a call starts after each of these gaps, written like `pauses`. */
+  arrivalGaps: string;
   /** Answer as soon as the lock is held, and never release it. */
   keepsLock: boolean;
   callsFile: string;
@@ -30,6 +38,8 @@ export interface Job extends Usage {
 export const PLAIN_USAGE: Usage = {
   callers: 1,
   section: 0,
+  firstSection: 0,
+  leastCalls: 1,
   newNameEachTime: false,
   namesPerLock: 1,
   permits: 1,

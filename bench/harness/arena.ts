@@ -4,50 +4,54 @@ import { cacheFolder } from '../../scripts/zookeeper/cache';
 import { Janitor } from '../../scripts/zookeeper/janitor';
 import { type Ensemble, startZookeeper } from '../../scripts/zookeeper/launcher';
 import { type Family, usesRedis } from '../contestants';
+import { Link } from '../link/link';
+import { type Setup, type SetupName, SETUPS } from '../setups';
 import { startLocalServer } from './local-server';
 import { Worker } from './worker';
-
-export type ServerCount = 1 | 3;
-
-// The server would reap the empty folders that one contestant leaves during the runs of the next.
-const NO_REAPING = '-Dznode.container.checkIntervalMs=86400000';
 
 /** The servers of one setup, and the workers that stay alive from one workload to the next. */
 export class Arena {
   readonly scratchFolder = mkdtempSync(join(cacheFolder('bench'), 'scratch-'));
   readonly janitor = new Janitor(this.scratchFolder);
-  private readonly pools = new Map<Family, Worker[]>();
+  private readonly pools = new Map<Family, Promise<Worker>[]>();
+  private readonly links = new Map<number, Promise<Link>>();
   private redis?: Promise<string>;
 
   private constructor(
+    readonly setup: SetupName,
     readonly zookeeper: Ensemble,
-    private readonly addresses: string[],
+    private readonly ports: number[],
     readonly profileFolder?: string,
   ) {}
 
-  static async open(servers: ServerCount, profileFolder?: string): Promise<Arena> {
-    const zookeeper = await startZookeeper({ servers, jvmArgs: [NO_REAPING] });
+  static async open(setup: SetupName, profileFolder?: string): Promise<Arena> {
+    const zookeeper = await startZookeeper(SETUPS[setup].zookeeper);
     const leader = await zookeeper.leader();
     const leaderLast = [...zookeeper.servers.filter((server) => server !== leader), leader];
-    const addresses = leaderLast.map(({ port }) => `127.0.0.1:${port}`);
-    return new Arena(zookeeper, addresses, profileFolder);
+    const ports = leaderLast.map(({ port }) => port);
+    return new Arena(setup, zookeeper, ports, profileFolder);
   }
 
-  /** The leader answers sooner than a follower, so every contestant's nth process gets the same server. */
-  zookeeperAddress(processIndex: number = 0): string {
-    return this.addresses[processIndex % this.addresses.length]!;
+  async zookeeperAddress(processIndex: number = 0): Promise<string> {
+    return `127.0.0.1:${this.hasLinks ? (await this.link(processIndex)).port : this.serverPort(processIndex)}`;
   }
 
-  async workers(family: Family, count: number): Promise<Worker[]> {
+  /** Sets the milliseconds that the link adds to a round trip, for every contestant's nth process. */
+  async setLatency(processIndex: number, latency: number): Promise<void> {
+    if (this.hasLinks) (await this.link(processIndex)).latency = latency;
+    else if (latency > 0) throw new Error(`The setup "${this.setup}" has no link to add latency to`);
+  }
+
+  workers(family: Family, count: number): Promise<Worker[]> {
     const pool = this.pools.get(family) ?? [];
     this.pools.set(family, pool);
-    while (pool.length < count) pool.push(await this.startWorker(family, pool.length));
-    return pool.slice(0, count);
+    while (pool.length < count) pool.push(this.startWorker(family, pool.length));
+    return Promise.all(pool.slice(0, count));
   }
 
   /** A worker outside the pools. */
   async startWorker(family: Family, processIndex: number): Promise<Worker> {
-    const address = usesRedis(family) ? await this.redisUrl() : this.zookeeperAddress(processIndex);
+    const address = await (usesRedis(family) ? this.redisUrl() : this.zookeeperAddress(processIndex));
     const worker = new Worker(family, address, this.scratchFolder, this.profileFolder);
     this.janitor.watch(worker.process);
     await worker.ready;
@@ -55,9 +59,25 @@ export class Arena {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.pools.values()].flat().map((worker) => worker.stop()));
+    await Promise.all([...this.pools.values()].flat().map(async (worker) => (await worker).stop()));
     this.janitor.dismiss();
     await this.zookeeper.stop();
+    for (const link of this.links.values()) (await link).close();
+  }
+
+  private get hasLinks(): boolean {
+    const setup: Setup = SETUPS[this.setup];
+    return setup.hasLinks ?? false;
+  }
+
+  /** The leader answers sooner than a follower, so every contestant's nth process gets the same server. */
+  private serverPort(processIndex: number): number {
+    return this.ports[processIndex % this.ports.length]!;
+  }
+
+  private link(processIndex: number): Promise<Link> {
+    if (!this.links.has(processIndex)) this.links.set(processIndex, Link.open(this.serverPort(processIndex)));
+    return this.links.get(processIndex)!;
   }
 
   private async redisUrl(): Promise<string> {

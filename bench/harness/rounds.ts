@@ -8,20 +8,21 @@ export interface Result {
   medians: Map<Row, Figures>;
 }
 
-const REHEARSAL_SECONDS = 0.3;
+const REHEARSAL_SECONDS = 0.2;
 
 /** Measures the rows in turn, round after round, so that a slow spell of the machine hits them alike. */
 export async function runRounds(arena: Arena, workload: Workload, options: Options): Promise<Result> {
   const { rows } = workload;
   const rounds = new Map<Row, Figures[]>(rows.map((row) => [row, []]));
   const measure = async (row: Row): Promise<void> => {
-    rounds.get(row)!.push(await row.measure(arena, options.seconds));
+    rounds.get(row)!.push(await row.measure(arena, options));
     process.stderr.write('.');
   };
 
-  if (workload.isRehearsed) for (const row of rows) await row.measure(arena, REHEARSAL_SECONDS * options.warmUp);
+  const rehearsal = { seconds: REHEARSAL_SECONDS * options.warmUp, size: options.size };
+  if (workload.isRehearsed) for (const row of rows) await row.measure(arena, rehearsal);
   const busy = rows.filter((row) => !row.isMostlyIdle);
-  for (let round = 0; round < options.rounds; round++) {
+  for (let round = 0; round < (workload.hasOneRound ? 1 : options.rounds); round++) {
     // Each round starts with another row.
     for (const index of busy.keys()) await measure(busy[(index + round) % busy.length]!);
     await Promise.all(rows.filter((row) => row.isMostlyIdle).map(measure));

@@ -4,38 +4,42 @@ import type { Options } from '../options';
 import { installPeers } from '../peers/install';
 import { describeVersions } from '../report/environment';
 import { resultTable } from '../report/tables';
+import type { SetupName } from '../setups';
 import { WORKLOADS } from '../workloads';
 import type { Row, Workload } from '../workloads/workload';
-import { Arena, type ServerCount } from './arena';
+import { Arena } from './arena';
 import { proveExclusionCheck, warmUp } from './preparation';
 import { type Result, runRounds } from './rounds';
 
 export interface SetupReport {
-  servers: ServerCount;
-  versions: string;
+  setup: SetupName;
+  versions: string[];
   results: Result[];
 }
 
 export const PROFILE_FOLDER = 'bench/profiles';
 
-/** The chosen workloads with their chosen rows. A later setup leaves out what its servers would not change. */
-export function plan(servers: ServerCount, options: Options): Workload[] {
-  const isFirst = servers === options.setups[0];
+/** The chosen workloads that run in this setup, with their chosen rows. */
+export function plan(setup: SetupName, options: Options): Workload[] {
+  const runsHere = ({ setups }: Workload): boolean =>
+    options.setups ? options.setups.includes(setup) && setups.includes(setup) : setups[0] === setup;
+  // Redis is one server whatever the setup, so one setup is enough for it.
   const isChosen = ({ contestant }: Row): boolean =>
-    options.contestants.includes(contestant) && (isFirst || !usesRedis(familyOf(contestant)));
-  return WORKLOADS.filter(({ name, runsOnce }) => options.workloads.includes(name) && (isFirst || !runsOnce))
+    !contestant ||
+    (options.contestants.includes(contestant) && (setup === 'loopback' || !usesRedis(familyOf(contestant))));
+  return WORKLOADS.filter((workload) => options.workloads.includes(workload.name) && runsHere(workload))
     .map((workload) => ({ ...workload, rows: workload.rows.filter(isChosen) }))
     .filter(({ rows }) => rows.length > 0);
 }
 
 /** Runs the workloads against new servers, and prints each table as it is done. */
-export async function runSetup(servers: ServerCount, workloads: Workload[], options: Options): Promise<SetupReport> {
+export async function runSetup(setup: SetupName, workloads: Workload[], options: Options): Promise<SetupReport> {
   const rows = workloads.flatMap((workload) => workload.rows);
-  const families = [...new Set(rows.map(({ contestant }) => familyOf(contestant)))];
+  const families = [...new Set(rows.flatMap(({ contestant }) => (contestant ? familyOf(contestant) : [])))];
   installPeers(families);
-  const arena = await Arena.open(servers, options.profile ? cacheFolder(PROFILE_FOLDER) : undefined);
+  const arena = await Arena.open(setup, options.profile ? cacheFolder(PROFILE_FOLDER) : undefined);
   console.error(`The exclusion check fails without a lock, as it must (${await proveExclusionCheck(arena)})`);
-  await warmUp(arena, rows, options.warmUp);
+  await warmUp(arena, rows, options);
 
   const results: Result[] = [];
   for (const [index, workload] of workloads.entries()) {
@@ -49,5 +53,5 @@ export async function runSetup(servers: ServerCount, workloads: Workload[], opti
   const versions = await describeVersions(arena, families);
   // After an error the janitors do this, once the process has exited.
   await arena.close();
-  return { servers, versions, results };
+  return { setup, versions, results };
 }

@@ -8,7 +8,7 @@ import type { Family } from '../contestants';
 import { type Call, FIELDS_PER_CALL, type Job, LEASE } from '../job';
 import { curatorClassPath } from '../peers/install';
 
-const PATIENCE = 120_000;
+const PATIENCE = 240_000;
 
 /** A process that takes locks as it is told to. */
 export class Worker {

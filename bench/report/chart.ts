@@ -1,4 +1,5 @@
 import { type Contestant, CONTESTANTS, type Family, familyOf } from '../contestants';
+import type { Figures } from '../figures';
 import type { Result } from '../harness/rounds';
 import { formatNumber } from './format';
 
@@ -9,7 +10,7 @@ const COLORS: Record<Family, string> = {
   'redis-semaphore': '#cc79a7',
   murlock: '#cc79a7',
 };
-const PANEL = { width: 450, labelWidth: 190, barWidth: 190, rowHeight: 19, titleHeight: 40 };
+const PANEL = { width: 500, labelWidth: 180, barWidth: 170, rowHeight: 19, titleHeight: 40 };
 const MARGIN = 16;
 const HEADER_HEIGHT = 30;
 const COLUMNS = 2;
@@ -35,18 +36,19 @@ ${panels.join('\n')}
 
 function drawPanel({ workload, medians }: Result): string {
   const fastest = Math.max(1, ...[...medians.values()].map(({ rate }) => rate!));
-  const bars = [...medians].map(([{ contestant }, { rate }], index) =>
-    drawBar(contestant, rate!, rate! / fastest, PANEL.titleHeight + index * PANEL.rowHeight),
+  const bars = [...medians].map(([{ contestant }, figures], index) =>
+    drawBar(contestant!, figures, figures.rate! / fastest, PANEL.titleHeight + index * PANEL.rowHeight),
   );
-  return [`<text y="${PANEL.titleHeight - 10}" font-weight="bold">${workload.title}</text>`, ...bars].join('\n');
+  const title = workload.setups[0] === 'loopback' ? `${workload.title} (loopback)` : workload.title;
+  return [`<text y="${PANEL.titleHeight - 10}" font-weight="bold">${title}</text>`, ...bars].join('\n');
 }
 
-function drawBar(contestant: Contestant, rate: number, fraction: number, y: number): string {
+function drawBar(contestant: Contestant, { rate, p99 }: Figures, fraction: number, y: number): string {
   const length = Math.max(1, Math.round(fraction * PANEL.barWidth));
   const baseline = y + 11;
   return [
     `<text x="${PANEL.labelWidth - 6}" y="${baseline}" text-anchor="end">${CONTESTANTS[contestant].label}</text>`,
     `<rect x="${PANEL.labelWidth}" y="${y}" width="${length}" height="14" fill="${COLORS[familyOf(contestant)]}"/>`,
-    `<text x="${PANEL.labelWidth + length + 5}" y="${baseline}">${formatNumber(rate)}</text>`,
+    `<text x="${PANEL.labelWidth + length + 5}" y="${baseline}">${formatNumber(rate!)} (p99 ${formatNumber(p99!)} ms)</text>`,
   ].join('');
 }

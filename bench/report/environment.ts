@@ -10,7 +10,7 @@ export function describeHardware(): string {
   return `${availableParallelism()} cores of ${cpus()[0]?.model}, ${memory}, ${type()} on ${machine()}`;
 }
 
-export async function describeVersions({ zookeeper }: Arena, families: Family[]): Promise<string> {
+export async function describeVersions({ zookeeper }: Arena, families: Family[]): Promise<string[]> {
   const server = await zookeeper.servers[0]!.command('envi');
   const versions = [
     `Node ${process.versions.node}`,
@@ -24,7 +24,7 @@ export async function describeVersions({ zookeeper }: Arena, families: Family[])
   }
   const redisLocks = families.filter(usesRedis);
   if (redisLocks.length > 0) versions.push(`Redis ${versionAfter('v=', output('redis-server', '--version'))}`);
-  return [...versions, ...redisLocks.map((name) => `${name} ${packageVersion(PEERS_FOLDER, name)}`)].join(', ');
+  return [...versions, ...redisLocks.map((name) => `${name} ${packageVersion(PEERS_FOLDER, name)}`)];
 }
 
 function output(program: string, ...args: string[]): string {

@@ -1,13 +1,7 @@
-import type { ServerCount } from '../harness/arena';
-
 const NUMBER = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
 
 export function formatNumber(value: number): string {
   return NUMBER.format(value);
-}
-
-export function describeSetup(servers: ServerCount): string {
-  return servers === 1 ? 'One server' : 'Three servers';
 }
 
 /** Aligned, so that a terminal can show it as it is. */

@@ -1,42 +1,42 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { format, resolveConfig } from 'prettier';
 import type { SetupReport } from '../harness/setup';
 import type { Options } from '../options';
+import { SETUPS } from '../setups';
 import { judge } from '../targets';
-import { MAIN_RACES } from '../workloads/races';
 import { drawChart } from './chart';
 import { describeHardware } from './environment';
-import { describeSetup } from './format';
 import { resultTable, targetTable } from './tables';
 
-export const PAGE = 'docs/benchmarks.md';
+const PAGE = 'benchmark-results.md';
 const CHART = 'benchmarks.svg';
-const GENERATED = /(?<=<!-- results:start -->).*(?=<!-- results:end -->)/s;
+const CHART_HEADING = 'Locks per second and p99 wait, with one server (each panel has its own scale)';
+const CHARTED = ['10ms-8x1', '2ms-3x1', '2ms-3x16', '2ms-new-64', 'new-1', 'one-1', '3x16', '8x1'];
 
-/** Replaces what lies between the page's markers, and draws the chart of the first setup. */
-export async function writePage(reports: SetupReport[], options: Options): Promise<void> {
-  const page = readFileSync(PAGE, 'utf8');
-  if (!GENERATED.test(page)) throw new Error(`${PAGE} lacks its results:start and results:end comments`);
+/** Writes the results page and its chart, and returns the page's path. */
+export async function writePage(reports: SetupReport[], { folder, rounds, seconds, size }: Options): Promise<string> {
+  const charted = reports
+    .filter(({ setup }) => setup !== 'ensemble')
+    .flatMap(({ results }) => results.filter(({ workload }) => CHARTED.includes(workload.name)));
+  if (charted.length > 0) writeFileSync(join(folder, CHART), drawChart(CHART_HEADING, charted));
 
-  const first = reports[0]!;
-  const charted = first.results.filter(({ workload }) => MAIN_RACES.some(({ name }) => name === workload.name));
-  const heading = `Locks per second, ${describeSetup(first.servers).toLowerCase()} (each panel has its own scale)`;
-  if (charted.length > 0) writeFileSync(`docs/${CHART}`, drawChart(heading, charted));
-
-  const generated = [
-    '## Results',
-    ...(charted.length > 0 ? [`![${heading}](${CHART})`] : []),
+  const paragraphs = [
+    '# Benchmark results',
+    '`npm run bench -- --write` generates this page. [Benchmarks](benchmarks.md) has the method and the conclusions.',
     [
       `- Hardware: ${describeHardware()}.`,
-      `- Versions: ${first.versions}.`,
-      `- Rounds: ${options.rounds}, with runs of ${options.seconds} s.`,
+      `- Versions: ${[...new Set(reports.flatMap(({ versions }) => versions))].join(', ')}.`,
+      `- Options: \`--rounds ${rounds} --seconds ${seconds} --size ${size}\`.`,
     ].join('\n'),
-    ...reports.flatMap(({ servers, results }) => [
-      `### Targets: ${describeSetup(servers).toLowerCase()}`,
+    ...(charted.length > 0 ? [`![${CHART_HEADING}](${CHART})`] : []),
+    ...reports.flatMap(({ setup, results }) => [
+      `## ${SETUPS[setup].title}`,
       targetTable(judge(results)),
+      ...results.map(resultTable),
     ]),
-    ...reports.flatMap(({ servers, results }) => [`### ${describeSetup(servers)}`, ...results.map(resultTable)]),
   ];
-  const text = page.replace(GENERATED, () => `\n\n${generated.join('\n\n')}\n\n`);
-  writeFileSync(PAGE, await format(text, { ...(await resolveConfig(PAGE)), filepath: PAGE }));
+  const filepath = join(folder, PAGE);
+  writeFileSync(filepath, await format(paragraphs.join('\n\n'), { ...(await resolveConfig(filepath)), filepath }));
+  return filepath;
 }

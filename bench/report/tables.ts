@@ -7,8 +7,9 @@ import { formatNumber, markdownTable } from './format';
 const NOTHING = '–';
 
 export function resultTable({ workload: { name, title, columns }, medians }: Result): string {
+  const isComparison = new Set([...medians.keys()].map(({ contestant }) => contestant)).size > 1;
   const rows = [...medians].map(([{ contestant, variant }, figures]) => [
-    variant ?? CONTESTANTS[contestant].label,
+    [variant, (isComparison || !variant) && CONTESTANTS[contestant!].label].filter(Boolean).join(': '),
     ...columns.map((metric) => cell(figures, metric)),
   ]);
   return `${title} (\`${name}\`):\n\n${markdownTable(['', ...columns.map((metric) => METRICS[metric])], rows, 1)}`;
@@ -29,7 +30,8 @@ function cell(figures: Figures, metric: Metric): string {
   const value = figures[metric];
   if (value === undefined) return NOTHING;
   if (Array.isArray(value)) return value.map(Math.round).join('/');
-  return metric === 'held' ? value.toFixed(1) : formatNumber(value);
+  if (Number.isNaN(value)) return NOTHING;
+  return metric === 'held' || metric.startsWith('trips') ? value.toFixed(1) : formatNumber(value);
 }
 
 function describeBound({ atLeast, atMost, unit }: Verdict): string {

@@ -6,15 +6,15 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
-import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.LockSupport;
 import java.util.regex.Pattern;
 import java.util.stream.DoubleStream;
 import java.util.stream.IntStream;
@@ -28,7 +28,7 @@ import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreV2;
 import org.apache.curator.framework.recipes.locks.Lease;
 import org.apache.curator.retry.ExponentialBackoffRetry;
 
-/** Curator's worker, with a thread for each caller. job.ts describes what it reads and writes. */
+/** Curator's worker, with a thread for each caller or open-loop call. job.ts describes what it reads and writes. */
 public final class CuratorWorker {
   private static final Pattern JSON_FIELD = Pattern.compile("\"(\\w+)\":\"?([^\",}]*)");
   private static final int HELD = 0;
@@ -43,10 +43,14 @@ public final class CuratorWorker {
   private final CuratorFramework client;
   private final Map<String, String> job = new HashMap<>();
   private final AtomicLong namesUsed = new AtomicLong();
+  private final long section;
+  private final AtomicLong nextSection;
 
   private CuratorWorker(CuratorFramework client, String json) {
     this.client = client;
     JSON_FIELD.matcher(json).results().forEach(field -> job.put(field.group(1), field.group(2)));
+    section = (long) number("section");
+    nextSection = new AtomicLong(number("firstSection") > 0 ? (long) number("firstSection") : section);
   }
 
   public static void main(String[] args) {
@@ -83,38 +87,61 @@ public final class CuratorWorker {
       lockAt(path()).acquire(false);
       return;
     }
-    List<Callable<double[]>> callers = new ArrayList<>();
-    IntStream.range(0, (int) number("callers")).forEach(caller -> callers.add(() -> runCaller(caller)));
+    sleepUntil(number("startAt"));
     List<double[]> logs = new ArrayList<>();
-    for (Future<double[]> log : THREADS.invokeAll(callers)) logs.add(log.get());
+    for (Future<double[]> log : job.get("arrivalGaps").isEmpty() ? startClosedLoops() : runOpenLoop()) {
+      logs.add(log.get());
+    }
 
     ByteBuffer bytes = ByteBuffer.allocate(Double.BYTES * logs.stream().mapToInt(log -> log.length).sum());
     logs.forEach(bytes.order(ByteOrder.nativeOrder()).asDoubleBuffer()::put);
     Files.write(Path.of(job.get("callsFile")), bytes.array());
   }
 
-  private double[] runCaller(int caller) throws Exception {
-    long section = (long) number("section");
+  private List<Future<double[]>> startClosedLoops() {
+    return IntStream.range(0, (int) number("callers"))
+        .mapToObj(caller -> THREADS.submit(() -> runClosedLoop(caller)))
+        .toList();
+  }
+
+  private double[] runClosedLoop(int caller) throws Exception {
     int callsPerWrite = (int) number("readsPerWrite") + 1;
+    int leastCalls = (int) number("leastCalls");
     double endAt = number("endAt");
+    double[] pauses = numbers("pauses");
     boolean newNameEachTime = flag("newNameEachTime");
     Lock reused = lockAt(path());
     DoubleStream.Builder log = DoubleStream.builder();
-    TimeUnit.MICROSECONDS.sleep((long) ((number("startAt") - now()) * 1000));
 
-    int calls = caller;
-    double askedAt = now();
-    do {
-      boolean isReader = calls++ % callsPerWrite != 0;
+    for (int calls = 0; ; calls++) {
+      if (pauses.length > 0) sleepUntil(Math.min(now() + pauses[calls % pauses.length], endAt));
+      double askedAt = now();
+      if (askedAt >= endAt && calls >= leastCalls) return log.build().toArray();
       Lock lock = newNameEachTime ? mutexAt(path() + "-" + namesUsed.getAndIncrement()) : reused;
-      try (AutoCloseable held = lock.acquire(isReader)) {
-        double enteredAt = now();
-        if (section > 0) Thread.sleep(section);
-        log.add(askedAt).add(enteredAt).add(now()).add(isReader ? HELD_AS_READER : HELD);
-      }
-      askedAt = now();
-    } while (askedAt < endAt);
-    return log.build().toArray();
+      for (double field : call(lock, askedAt, (caller + calls + 1) % callsPerWrite != 0)) log.add(field);
+    }
+  }
+
+  private List<Future<double[]>> runOpenLoop() {
+    List<Future<double[]>> calls = new ArrayList<>();
+    double dueAt = number("startAt");
+    for (double gap : numbers("arrivalGaps")) {
+      dueAt += gap;
+      if (dueAt >= number("endAt")) break;
+      sleepUntil(dueAt);
+      double askedAt = dueAt;
+      calls.add(THREADS.submit(() -> call(lockAt(path()), askedAt, false)));
+    }
+    return calls;
+  }
+
+  private double[] call(Lock lock, double askedAt, boolean isReader) throws Exception {
+    try (AutoCloseable held = lock.acquire(isReader)) {
+      double enteredAt = now();
+      long duration = nextSection.getAndSet(section);
+      if (duration > 0) sleepUntil(enteredAt + duration);
+      return new double[] {askedAt, enteredAt, now(), isReader ? HELD_AS_READER : HELD};
+    }
   }
 
   private Lock lockAt(String path) {
@@ -155,8 +182,17 @@ public final class CuratorWorker {
     return Double.parseDouble(job.get(field));
   }
 
+  private double[] numbers(String field) {
+    String text = job.get(field);
+    return text.isEmpty() ? new double[0] : Arrays.stream(text.split(" ")).mapToDouble(Double::parseDouble).toArray();
+  }
+
   private boolean flag(String field) {
     return Boolean.parseBoolean(job.get(field));
+  }
+
+  private static void sleepUntil(double time) {
+    while (now() < time) LockSupport.parkNanos((long) ((time - now()) * 1e6));
   }
 
   private static double now() {

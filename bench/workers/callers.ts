@@ -8,38 +8,65 @@ export type Section = () => Promise<void>;
 /** Runs `section` under the lock, and resolves once the release is acknowledged. */
 export type WithLock = (name: string | string[], section: Section, isReader: boolean) => Promise<unknown>;
 
-/** Runs the job's callers, each of which takes the lock again as soon as it has released it. */
+/** Makes the job's calls, and records them. */
 export async function runCallers(job: Job, withLock: WithLock): Promise<CallLog> {
   const log = new CallLog();
   const nextName = namer(job);
+  const pauses = numbersIn(job.pauses);
+  let nextSection = job.firstSection || job.section;
 
-  async function runCaller(caller: number): Promise<void> {
-    // Starting from the caller's number spreads the writes out.
-    let calls = caller;
-    let enteredAt: number;
-    let leftAt: number;
+  async function call(askedAt: number, isReader: boolean): Promise<void> {
+    let enteredAt = 0;
+    let leftAt = 0;
     const section: Section = async () => {
       enteredAt = now();
+      const duration = nextSection;
+      nextSection = job.section;
       // Even an empty section yields once, or callers of one process could never be seen to overlap.
-      await (job.section > 0 && occupyUntil(enteredAt + job.section, job.section));
+      await (duration > 0 && sleepUntil(enteredAt + duration));
       leftAt = now();
     };
-
-    let askedAt = now();
-    do {
-      const isReader = calls++ % (job.readsPerWrite + 1) !== 0;
-      enteredAt = leftAt = 0;
+    try {
       await withLock(nextName(), section, isReader);
-      const returnedAt = now();
-      if (enteredAt === 0) log.add(askedAt, returnedAt, returnedAt, Outcome.GaveUp);
-      else log.add(askedAt, enteredAt, leftAt, isReader ? Outcome.HeldAsReader : Outcome.Held);
-      askedAt = returnedAt;
-    } while (askedAt < job.endAt);
+    } catch (error) {
+      if ((error as { code?: string }).code !== 'LOCK_TIMEOUT') throw error;
+    }
+    if (enteredAt > 0) return log.add(askedAt, enteredAt, leftAt, isReader ? Outcome.HeldAsReader : Outcome.Held);
+    const gaveUpAt = now();
+    log.add(askedAt, gaveUpAt, gaveUpAt, Outcome.GaveUp);
   }
 
-  await sleep(Math.max(0, job.startAt - now()));
-  await Promise.all(Array.from({ length: job.callers }, (_, caller) => runCaller(caller)));
+  async function runClosedLoop(caller: number): Promise<void> {
+    for (let calls = 0; ; calls++) {
+      if (pauses.length > 0) await sleepUntil(Math.min(now() + pauses[calls % pauses.length]!, job.endAt));
+      const askedAt = now();
+      if (askedAt >= job.endAt && calls >= job.leastCalls) return;
+      // Adding the caller's number spreads the writes out.
+      await call(askedAt, (caller + calls + 1) % (job.readsPerWrite + 1) !== 0);
+    }
+  }
+
+  async function runOpenLoop(): Promise<void> {
+    const calls: Promise<void>[] = [];
+    let dueAt = job.startAt;
+    for (const gap of numbersIn(job.arrivalGaps)) {
+      dueAt += gap;
+      if (dueAt >= job.endAt) break;
+      await sleepUntil(dueAt);
+      // From when it was due, or a process that falls behind would hide the wait that it causes.
+      calls.push(call(dueAt, false));
+    }
+    await Promise.all(calls);
+  }
+
+  await sleepUntil(job.startAt);
+  if (job.arrivalGaps) await runOpenLoop();
+  else await Promise.all(Array.from({ length: job.callers }, (_, caller) => runClosedLoop(caller)));
   return log;
+}
+
+function numbersIn(text: string): number[] {
+  return text ? text.split(' ').map(Number) : [];
 }
 
 function namer({ name, namesPerLock, newNameEachTime }: Job): () => string | string[] {
@@ -49,8 +76,9 @@ function namer({ name, namesPerLock, newNameEachTime }: Job): () => string | str
   return () => names;
 }
 
-async function occupyUntil(endAt: number, duration: number): Promise<void> {
-  await sleep(duration);
+async function sleepUntil(time: number): Promise<void> {
+  const duration = time - now();
+  if (duration > 0) await sleep(Math.round(duration));
   // Node's timers count whole milliseconds and fire early on a busy loop, which would favour the locks that poll.
-  while (now() < endAt);
+  while (now() < time);
 }

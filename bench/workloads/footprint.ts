@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Figures } from '../figures';
 import type { LoadName } from '../probes/scaling';
-import type { Workload } from './workload';
+import { scaled, type Workload } from './workload';
 
 async function probe(program: 'boot' | 'scaling', ...args: string[]): Promise<Figures> {
   const file = join(__dirname, '../probes', `${program}.js`);
@@ -16,13 +16,21 @@ function scaling(name: LoadName, title: string, smaller: number): Workload {
   return {
     name,
     title,
+    setups: ['loopback'],
     columns: ['time', 'memory', 'bytesEach', 'childRss'],
     rows: [smaller, 10 * smaller].map((count) => ({
       contestant: 'service',
       variant: `${count.toLocaleString('en')} ${name}`,
-      measure: (arena) => probe('scaling', arena.zookeeperAddress(), name, String(smaller), String(count)),
+      measure: async (arena, { size }) =>
+        probe(
+          'scaling',
+          await arena.zookeeperAddress(),
+          name,
+          String(scaled(smaller, size)),
+          String(scaled(count, size)),
+        ),
     })),
-    runsOnce: true,
+    hasOneRound: true,
   };
 }
 
@@ -32,15 +40,15 @@ export const FOOTPRINT: Workload[] = [
   {
     name: 'boot',
     title: 'From the start of the process until Nest has booted',
+    setups: ['loopback'],
     columns: ['time'],
     rows: [
       {
         contestant: 'service',
         variant: 'With the module',
-        measure: (arena) => probe('boot', arena.zookeeperAddress()),
+        measure: async (arena) => probe('boot', await arena.zookeeperAddress()),
       },
       { contestant: 'service', variant: 'Without it', measure: () => probe('boot') },
     ],
-    runsOnce: true,
   },
 ];

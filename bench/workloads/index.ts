@@ -1,8 +1,20 @@
+import { FOLDERS } from './folders';
 import { FOOTPRINT } from './footprint';
-import { FEATURE_RACES, MAIN_RACES } from './races';
+import { LINK_CHECK } from './link-check';
+import { LOOPBACK } from './loopback';
+import { NETWORK_RACES, NETWORK_WAITS, ROUND_TRIPS } from './network';
 import { SAMPLE_APP } from './sample-app';
 import { TAKEOVER } from './takeover';
 import type { Workload } from './workload';
 
-// The sample app comes last, because its scheduled job takes locks for as long as it runs.
-export const WORKLOADS: Workload[] = [...MAIN_RACES, TAKEOVER, ...FEATURE_RACES, ...FOOTPRINT, SAMPLE_APP];
+export const WORKLOADS: Workload[] = [
+  LINK_CHECK,
+  ...ROUND_TRIPS,
+  ...NETWORK_RACES,
+  ...NETWORK_WAITS,
+  ...LOOPBACK,
+  TAKEOVER,
+  ...FOOTPRINT,
+  SAMPLE_APP,
+  FOLDERS,
+];

@@ -17,10 +17,11 @@ class Shop {
 
   static async open(arena: Arena): Promise<Shop> {
     const stockFile = join(arena.scratchFolder, 'stock.jsonl');
+    const connect = await arena.zookeeperAddress();
     const address = await startLocalServer(arena.janitor, (port) => ({
       program: process.execPath,
       args: ['build/sample-app/main.js'],
-      env: { HOST: '127.0.0.1', PORT: port, ZOOKEEPER_CONNECT: arena.zookeeperAddress(), STOCK_FILE: stockFile },
+      env: { HOST: '127.0.0.1', PORT: port, ZOOKEEPER_CONNECT: connect, STOCK_FILE: stockFile },
     }));
     const shop = new Shop(address, stockFile);
     for (let burst = 0; burst < WARM_UP.bursts; burst++) {
@@ -64,11 +65,11 @@ let shop: Promise<Shop> | undefined;
 export const SAMPLE_APP: Workload = {
   name: 'http',
   title: 'An order in the sample app over HTTP, 1 client',
+  setups: ['loopback'],
   columns: ['responses', 'p50', 'p99'],
   rows: Object.entries(ROUTES).map(([variant, route]) => ({
     contestant: 'decorator',
     variant,
-    measure: async (arena, seconds) => (await (shop ??= Shop.open(arena))).order(route, 1, seconds),
+    measure: async (arena, { seconds }) => (await (shop ??= Shop.open(arena))).order(route, 1, seconds),
   })),
-  runsOnce: true,
 };

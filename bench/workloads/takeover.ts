@@ -12,6 +12,7 @@ const CONTESTANTS: Contestant[] = ['service', 'curator', 'redis-semaphore', 'mur
 export const TAKEOVER: Workload = {
   name: 'takeover',
   title: `Takeover after the holder's \`kill -9\`, with a session or lease of ${LEASE / 1000} s`,
+  setups: ['loopback'],
   columns: ['time'],
   rows: CONTESTANTS.map((contestant) => ({
     contestant,
@@ -19,6 +20,7 @@ export const TAKEOVER: Workload = {
     isMostlyIdle: familyOf(contestant) !== 'ours',
     measure: (arena) => timeTakeover(arena, contestant),
   })),
+  hasOneRound: true,
 };
 
 async function timeTakeover(arena: Arena, contestant: Contestant): Promise<Figures> {
