@@ -70,6 +70,9 @@ export class LockUnavailableError extends LockError {
   }
 }
 
+/** A text with no host, path or quoted name in it: each of those needs a sign or a number that this leaves out. */
+const PLAIN_WORDS = /^([a-z ,']|\d+ ms)+$/i;
+
 /** The lock was lost while the handler ran, so its work may have overlapped another holder's. HTTP 503. */
 export class LockLostError extends LockError {
   readonly #result: unknown;
@@ -83,7 +86,7 @@ export class LockLostError extends LockError {
   ) {
     super('LOCK_LOST', HttpStatus.SERVICE_UNAVAILABLE, {
       response: 'The operation may or may not have completed.',
-      message: 'The lock was lost, so the operation may or may not have completed',
+      message: `The lock was lost: ${PLAIN_WORDS.test(reason) ? reason : 'ZooKeeper could not confirm it'}`,
       detail: `${describeLock(lockName)} was lost: ${reason}`,
     });
     hide(this, 'lockName', 'reason');

@@ -60,8 +60,8 @@ export function signal(value: unknown): AbortSignal {
   throw new Error('expected an AbortSignal');
 }
 
-export function signalFunction(value: unknown): SignalFunction & AbortSignal {
-  if (typeof value === 'function') return value as SignalFunction & AbortSignal;
+export function signalFunction(value: unknown): SignalFunction {
+  if (typeof value === 'function') return value as SignalFunction;
   throw new Error("expected a function that gets the method's arguments and returns an AbortSignal");
 }
 

@@ -10,6 +10,8 @@ it.each([
   [new LockUnavailableError('order:7', 'no connection', 'zk1:2181'), 'no connection', 'no connection (zk1:2181)'],
   [new LockUnavailableError('order:7', 'it was refused', refusal), 'it was refused', 'NoAuth for /locks'],
   [new LockUnavailableError(undefined, 'missed', new LockLostError('order:7', 'zk1')), 'missed', '"order:7" was lost'],
+  [new LockLostError('order:7', 'it was revoked'), 'it was revoked', 'Lock "order:7" was lost: it was revoked'],
+  [new LockLostError('order:7', refusal.message), 'could not confirm', 'NoAuth for /locks'],
   [new LockLostError('order:7', 'zk1:2181 hung up', 'order:7'), 'was lost', 'Lock "order:7" was lost: zk1:2181'],
 ])('keeps names, hosts and paths from clients, and in logs (%#)', (error, general, particular) => {
   // oxlint-disable-next-line typescript/no-misused-spread -- as filters do

@@ -75,7 +75,7 @@ it('logs a subscriber or an operator that throws, wherever it is in a pipe', asy
   };
   const acquired$ = locks.events$.pipe(filter(({ type }) => type === 'acquired'));
   acquired$.subscribe(fail('piped'));
-  acquired$.pipe(map(String)).subscribe({ next: async () => fail('async')() });
+  acquired$.pipe(map(String)).subscribe({ next: (async () => fail('async')()) as () => void });
   acquired$.pipe(map(fail('operator'))).subscribe();
   expect(await locks.withLock('a', () => 1)).toBe(1);
   const thrown = logs.flatMap((line) => /events\$ threw: Error: (\w+)/.exec(line)?.[1] ?? []);
