@@ -78,7 +78,8 @@ export class ChildClient implements Client {
     child.on('exit', (code, signal) => onGone(`exited with ${signal ?? `code ${code}`}`));
     // Under "node --watch", Node itself sends messages too.
     child.on('message', (message) => this.child === child && Array.isArray(message) && this.receive(message as never));
-    [this.child, this.unansweredPings] = [child, 0];
+    this.child = child;
+    this.unansweredPings = 0;
     // A stall can begin just before a ping is due. Clamped, because JSON has no Infinity.
     const stallTimeout = Math.min(this.settings.stallTimeout + this.pingInterval, Number.MAX_SAFE_INTEGER);
     this.post({ ...this.settings, stallTimeout, credentials: this.settings.credentials?.(), resume: this.#key });
@@ -118,7 +119,8 @@ export class ChildClient implements Client {
   private ping(): void {
     // Counting pings, not time, keeps a stall of our own from looking like one of the child.
     const silence = this.unansweredPings++ * this.pingInterval;
-    if (silence > Math.max(this.settings.sessionTimeout, MIN_HANG_TIME)) this.child?.kill('SIGKILL');
+    if (silence > Math.max(this.#key?.timeout ?? this.settings.sessionTimeout, MIN_HANG_TIME))
+      this.child?.kill('SIGKILL');
     else this.post([]);
   }
 

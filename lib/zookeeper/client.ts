@@ -1,8 +1,20 @@
-/** ZooKeeper's result codes, as far as the lock tells them apart. */
+/** The result codes of ZooKeeper's server and of its C client. */
 export enum Code {
   Ok = 0,
-  /** The request may or may not have been carried out. */
+  SystemError = -1,
+  RuntimeInconsistency = -2,
+  DataInconsistency = -3,
   ConnectionLoss = -4,
+  MarshallingError = -5,
+  Unimplemented = -6,
+  OperationTimeout = -7,
+  BadArguments = -8,
+  InvalidState = -9,
+  UnknownSession = -12,
+  NewConfigNoQuorum = -13,
+  ReconfigInProgress = -14,
+  TlsConnectionError = -15,
+  ApiError = -100,
   NoNode = -101,
   NoAuth = -102,
   BadVersion = -103,
@@ -10,13 +22,55 @@ export enum Code {
   NodeExists = -110,
   NotEmpty = -111,
   SessionEnded = -112,
-  /** The server is overloaded, and did not carry the request out. */
+  InvalidCallback = -113,
+  InvalidAcl = -114,
+  AuthenticationFailed = -115,
+  Closing = -116,
+  Nothing = -117,
+  SessionMoved = -118,
+  NotReadOnly = -119,
+  EphemeralOnLocalSession = -120,
+  NoWatcher = -121,
+  RequestTimeout = -122,
+  ReconfigDisabled = -123,
+  AuthenticationRequired = -124,
+  QuotaExceeded = -125,
+  /** The server is overloaded, and did not carry the request out. It may well carry out the next. */
   Throttled = -127,
 }
 
+/** Success, and the refusals. Listing these makes a code from a later ZooKeeper count as inconclusive. */
+const CONCLUSIVE = new Set([
+  Code.Ok,
+  Code.Unimplemented,
+  Code.BadArguments,
+  Code.NewConfigNoQuorum,
+  Code.ReconfigInProgress,
+  Code.NoNode,
+  Code.NoAuth,
+  Code.BadVersion,
+  Code.NoChildrenForEphemerals,
+  Code.NodeExists,
+  Code.NotEmpty,
+  Code.SessionEnded,
+  Code.InvalidCallback,
+  Code.InvalidAcl,
+  Code.AuthenticationFailed,
+  Code.NotReadOnly,
+  Code.EphemeralOnLocalSession,
+  Code.NoWatcher,
+  Code.ReconfigDisabled,
+  Code.AuthenticationRequired,
+  Code.QuotaExceeded,
+]);
+
 /** The reply settles nothing: the request may or may not have been carried out, and is worth sending again. */
 export function isInconclusive(code: Code): boolean {
-  return code === Code.ConnectionLoss || code === Code.Throttled;
+  return !CONCLUSIVE.has(code);
+}
+
+export function nameOf(code: Code): string {
+  return Code[code] ?? `error ${code}`;
 }
 
 export enum NodeKind {
@@ -38,8 +92,9 @@ export type Request =
   | [op: 'protect', path: string];
 
 /**
- * A write that always fails, as nobody can create its node. Unlike a ping or a read, which a server that is cut off from its ensemble still answers,
- * its reply proves that a quorum knows the session, and that our server has seen all earlier writes.
+ * A write that always fails with `NoNode`, as nobody can create its node. A server that is cut off from its ensemble
+ * still answers pings and reads. This reply proves that a quorum knows the session, and that our server has seen all
+ * earlier writes.
  */
 export const HEARTBEAT: Request = ['set', '/zookeeper/config/nestjs-zookeeper-lock-heartbeat', '', 2 ** 31 - 1];
 
@@ -84,7 +139,7 @@ export interface ClientListener {
   /** Watches do not survive from one connection to the next. */
   onConnected(detail: string): void;
   onDisconnected(reason: string): void;
-  /** The session is sure to live until this time on the `monotonicNow` clock. */
+  /** The session is sure to live until this time on the `leaseNow` clock. */
   onLease(until: number): void;
   /** The lease is withdrawn, though the session may yet be resumed. */
   onLapse(reason: string): void;
@@ -92,6 +147,7 @@ export interface ClientListener {
   onEnded(reason: string): void;
 }
 
+/** A server as the `connect` option names it. One name can stand for several addresses. */
 export interface Host {
   name: string;
   port: number;
@@ -110,7 +166,7 @@ export type ClientFactory = (settings: ClientSettings, listener: ClientListener)
 export class ZnodeError extends Error {
   constructor(code: Code, path: string) {
     const hint = code === Code.NoAuth ? ': the credentials in the "auth" option are wrong or missing' : '';
-    super(`ZooKeeper answered ${Code[code] ?? `error ${code}`} for ${path}${hint}`);
+    super(`ZooKeeper answered ${nameOf(code)} for ${path}${hint}`);
   }
 }
 

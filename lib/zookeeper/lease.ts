@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { monotonicNow } from './clock';
+import { leaseNow } from './clock';
 
 const BLOCKED_FOR = 50;
 const CATCH_UP_TIME = 100;
@@ -23,14 +23,14 @@ export class Lease {
 
   /** `false` does not yet mean lost: after a blocked event loop, newer word may be waiting to be read. */
   get isFresh(): boolean {
-    return monotonicNow() < this.until;
+    return leaseNow() < this.until;
   }
 
   extend(until: number): void {
     const isShorter = until < this.until;
     this.until = until;
-    // Another server may grant a shorter session timeout.
-    if (isShorter && !this.lapsed) this.schedule();
+    // The timer would be late if another server has granted a shorter session timeout, or the machine was suspended.
+    if (!this.lapsed && (isShorter || !this.isFresh)) this.schedule();
     if (!this.lapsed || !this.isFresh) return;
     this.lapsed = false;
     this.schedule();
@@ -44,13 +44,15 @@ export class Lease {
 
   lapse(reason: string): void {
     clearTimeout(this.timer);
-    [this.until, this.lapsed, this.reason] = [0, true, reason];
+    this.until = 0;
+    this.lapsed = true;
+    this.reason = reason;
     this.onChange(reason);
     for (const holder of this.holders) holder.lose(reason);
   }
 
   private async check(): Promise<void> {
-    const askedAt = monotonicNow();
+    const askedAt = leaseNow();
     // If we were blocked, the child may have more to say than the pipe could hold, and needs a moment to write it.
     const wasBlocked = !this.lapsed && askedAt - this.until > BLOCKED_FOR;
     const giveUpAt = wasBlocked ? askedAt + CATCH_UP_TIME : 0;
@@ -58,7 +60,7 @@ export class Lease {
       // Two turns, so that a whole poll for I/O lies in between, whichever phase of the loop this is.
       await nextTurn();
       await nextTurn();
-    } while (!this.lapsed && this.until <= askedAt && monotonicNow() < giveUpAt);
+    } while (!this.lapsed && this.until <= askedAt && leaseNow() < giveUpAt);
     this.confirming = undefined;
     if (this.until > askedAt) this.schedule();
     else this.lapse(this.lapsed ? this.reason : 'ZooKeeper did not confirm the session in time');
@@ -66,6 +68,6 @@ export class Lease {
 
   private schedule(): void {
     clearTimeout(this.timer);
-    if (this.until < Infinity) this.timer = setTimeout(() => void this.confirm(), this.until - monotonicNow());
+    if (this.until < Infinity) this.timer = setTimeout(() => void this.confirm(), this.until - leaseNow());
   }
 }

@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import {
   type Change,
   type Client,
@@ -5,6 +6,7 @@ import {
   type ClientListener,
   type ClientSettings,
   Code,
+  isInconclusive,
   type Reply,
   type Request,
 } from './client';
@@ -13,15 +15,16 @@ import { Lease } from './lease';
 const SILENCE_CHECK_INTERVAL = 250;
 const SILENT_CHECKS_ALLOWED = 4;
 const CHECKS_ALLOWED = 40;
+const FIRST_RETRY_PAUSE = 20;
+const MAX_RETRY_PAUSE = 500;
 
 /** One ZooKeeper session as the lock sees it. Once ended, it stays ended, so no request reaches a later session. */
 export class Session implements ClientListener {
   readonly lease = new Lease((reason) => this.report(reason));
   readonly hasAuth: boolean;
-  ended = false;
   /** The latest word on the connection, for logs and errors. */
   detail = 'not connected yet';
-  private connected = false;
+  private phase: 'disconnected' | 'connected' | 'ended' = 'disconnected';
   private replies = 0;
   private readonly client: Client;
   private readonly watchers = new Map<string, Set<(change: Change) => void>>();
@@ -37,21 +40,27 @@ export class Session implements ClientListener {
     this.client = createClient(settings, this);
   }
 
-  get isReachable(): boolean {
-    return this.connected && !this.lease.lapsed;
+  get ended(): boolean {
+    return this.phase === 'ended';
   }
 
-  /** Sends the request once. */
+  get isReachable(): boolean {
+    return this.phase === 'connected' && !this.lease.lapsed;
+  }
+
+  /** Sends the request once, behind all that were sent before it. */
   send(request: Request): Promise<Reply> {
     return this.ended ? Promise.resolve({ code: Code.SessionEnded }) : this.client.send(request);
   }
 
   /** Sends the request until its outcome is known, however long that takes. It must be safe to repeat. */
   async persist(request: Request): Promise<Reply> {
-    for (;;) {
+    for (let pause = FIRST_RETRY_PAUSE; ; pause = Math.min(pause * 2, MAX_RETRY_PAUSE)) {
       const reply = await this.send(request);
-      if (reply.code !== Code.ConnectionLoss) return reply;
-      if (!this.connected && !this.ended) await new Promise<void>((resolve) => this.awaitingConnection.push(resolve));
+      if (!isInconclusive(reply.code)) return reply;
+      if (this.phase === 'disconnected') await new Promise<void>((resolve) => this.awaitingConnection.push(resolve));
+      // Asking an overloaded server again at once, or all at the same moment, would starve its other clients.
+      else if (reply.code !== Code.ConnectionLoss) await delay(pause * (0.5 + Math.random()));
     }
   }
 
@@ -72,7 +81,9 @@ export class Session implements ClientListener {
    * blocked event loop of our own, does not count as silence. Returns a function that cancels.
    */
   onSilence(giveUp: () => void): () => void {
-    let [replies, silentChecks, checks] = [this.replies, 0, 0];
+    let replies = this.replies;
+    let silentChecks = 0;
+    let checks = 0;
     const timer = setInterval(() => {
       silentChecks = replies === this.replies ? silentChecks + 1 : 0;
       replies = this.replies;
@@ -110,13 +121,15 @@ export class Session implements ClientListener {
   }
 
   onConnected(detail: string): void {
-    this.connected = true;
+    if (this.ended) return;
+    this.phase = 'connected';
     this.report(detail);
     this.wakeAll();
   }
 
   onDisconnected(reason: string): void {
-    this.connected = false;
+    if (this.ended) return;
+    this.phase = 'disconnected';
     this.report(reason);
   }
 
@@ -136,7 +149,7 @@ export class Session implements ClientListener {
 
   onEnded(reason: string): void {
     if (this.ended) return;
-    [this.ended, this.connected] = [true, false];
+    this.phase = 'ended';
     this.lease.lapse(reason);
     this.wakeAll();
   }

@@ -32,7 +32,7 @@ interface Native {
 export type Addon = new () => { native: Native };
 
 export interface HandleListener {
-  onHandshake(key: SessionKey, negotiatedTimeout: number): void;
+  onHandshake(key: SessionKey): void;
   onWatch(path: string, change: Change): void;
   onBroken(reason: string): void;
   onExpired(): void;
@@ -40,10 +40,16 @@ export interface HandleListener {
 
 const CONNECTED = 3;
 const CREATOR_ONLY = [{ perm: 31, scheme: 'auth', auth: '' }];
-// Timed out, invalid state, inconsistent stream, closing, and moved to another server.
-const CONNECTION_CODES = new Set([-7, -9, -2, -116, -118]);
+const CONNECTION_CODES = new Set([
+  Code.RuntimeInconsistency,
+  Code.OperationTimeout,
+  Code.InvalidState,
+  Code.UnknownSession,
+  Code.Closing,
+  Code.SessionMoved,
+]);
 
-/** One connection to one server. The addon's own reconnection is too slow, so a broken handle is replaced. */
+/** The addon's client, used for one connection only: its own reconnection is too slow. */
 export class Handle {
   private readonly native: Native;
 
@@ -60,7 +66,7 @@ export class Handle {
   open(address: string, resume?: SessionKey): void {
     const result = this.native.init({
       connect: address,
-      timeout: this.settings.sessionTimeout,
+      timeout: resume?.timeout ?? this.settings.sessionTimeout,
       debug_level: 0,
       host_order_deterministic: true,
       // At its default, a large reply that arrives in pieces closes the session.
@@ -78,7 +84,10 @@ export class Handle {
     if (code !== 0) queueMicrotask(() => done({ code: toCode(code) }));
   }
 
-  /** Ends the session, if the server can be told. */
+  /**
+   * Asks the server to end the session, and blocks until anything arrives, for 1.5 s at most. If that was not the
+   * answer, the server may drop the request together with the connection.
+   */
   close(): void {
     this.native.close();
   }
@@ -125,9 +134,9 @@ export class Handle {
     const { native, listener } = this;
     const { credentials } = this.settings;
     if (event === 'connect') {
-      // This jumps the queue of unsent requests. Any earlier, each failed attempt would leak its callback.
+      // It still goes out ahead of unsent requests. Before the handshake, each failed attempt would leak its callback.
       if (credentials) native.add_auth('digest', credentials, () => {});
-      listener.onHandshake({ id: native.client_id, password: native.client_password }, native.timeout);
+      listener.onHandshake({ id: native.client_id, password: native.client_password, timeout: native.timeout });
     } else if (event === 'close' && detail === Code.SessionEnded) listener.onExpired();
     else if (event === 'close' || event === 'connecting') listener.onBroken('the connection was closed');
     else listener.onWatch(String(detail), event === 'deleted' ? 'deleted' : 'changed');

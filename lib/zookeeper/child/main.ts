@@ -1,6 +1,6 @@
 // The child process: the only place where the native addon is loaded. It must spawn nothing, because the addon's
 // socket would leak into the new process.
-import { monotonicNow } from '../clock';
+import { leaseNow } from '../clock';
 import type { Addon } from './handle';
 import type { ChildEvent, ChildMessage, RequestBatch, StartMessage } from './messages';
 import { SessionKeeper } from './session-keeper';
@@ -27,7 +27,7 @@ function flush(lengthSeen: number): void {
   outbox = [];
   process.send?.(message, () => {});
   // The session goes now; the process stays until the application has read why.
-  if (ended) keeper?.close();
+  if (ended) void keeper?.close();
 }
 
 function loadAddon(): Addon | undefined {
@@ -47,25 +47,26 @@ function start(settings: StartMessage): void {
   const addon = loadAddon();
   if (!addon) return;
   keeper = new SessionKeeper(addon, settings, emit);
-  void keeper.run();
 
   const { stallTimeout } = settings;
-  respondUntil = monotonicNow() + stallTimeout;
+  respondUntil = leaseNow() + stallTimeout;
   process.on('message', (batch: RequestBatch) => {
-    respondUntil = monotonicNow() + stallTimeout;
+    respondUntil = leaseNow() + stallTimeout;
     if (batch.length === 0) emit(['lease']);
     else keeper?.submit(batch);
   });
   setInterval(() => {
-    if (monotonicNow() > respondUntil) emit(['ended', `the application was unresponsive for ${stallTimeout} ms`]);
+    if (leaseNow() > respondUntil) emit(['ended', `the application was unresponsive for ${stallTimeout} ms`]);
   }, 100);
+}
+
+async function closeAndExit(): Promise<void> {
+  await keeper?.close();
+  process.exit();
 }
 
 // A supervisor may signal every process of the application, which still needs its locks while it drains.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, () => {});
 
 process.once('message', start);
-process.on('disconnect', () => {
-  keeper?.close();
-  process.exit();
-});
+process.on('disconnect', () => void closeAndExit());

@@ -4,6 +4,8 @@ import type { Change, ClientSettings, Reply, Request } from '../client';
 export interface SessionKey {
   id: string;
   password: string;
+  /** The shortest session timeout that a server has granted. */
+  timeout: number;
 }
 
 /** The first message to the child. It goes over IPC so that no process listing shows the password. */

@@ -1,0 +1,153 @@
+import { type Change, Code, HEARTBEAT, isInconclusive, nameOf, type Reply, type Request } from '../client';
+import { leaseNow } from '../clock';
+import type { Address } from './address-book';
+import { type Addon, Handle } from './handle';
+import { LeaseProof } from './lease-proof';
+import type { SessionKey, StartMessage } from './messages';
+import { SendWindow } from './send-window';
+
+/** Four intervals just outlast the ping interval of `LeaseProof`, which leaves half a session timeout of lease in hand. */
+const HEARTBEATS_PER_TIMEOUT = 15;
+const MAX_SILENT_INTERVALS = 5;
+const HURRIED_HEARTBEAT_DELAY = 20;
+const MAX_HANDSHAKE_TIME = 2000;
+
+/** Only heartbeats go out while `confirming`: a new handle would accept reads from a server that lags. */
+export type LinkPhase = 'dialling' | 'confirming' | 'connected' | 'broken';
+
+export interface LinkListener {
+  /** An earlier lease must not outlast `maxLease`: this server may have shortened the session timeout. */
+  onHandshake(key: SessionKey, maxLease: number): void;
+  onConnected(key: SessionKey): void;
+  onLease(until: number): void;
+  onWatch(path: string, change: Change): void;
+  onExpired(): void;
+  onBroken(reason: string, lastPhase: LinkPhase): void;
+}
+
+/** One connection to one server, with its heartbeats. Once broken, it stays broken. */
+export class Link {
+  private phase: LinkPhase = 'dialling';
+  private readonly handle: Handle;
+  private readonly window = new SendWindow((request, done) => this.transmit(request, done));
+  private readonly dialledAt = leaseNow();
+  private session?: { key: SessionKey; proof: LeaseProof; heartbeatInterval: number };
+  private silentIntervals = 0;
+  private timer?: NodeJS.Timeout;
+
+  constructor(
+    addon: Addon,
+    settings: StartMessage,
+    private readonly resume: SessionKey | undefined,
+    private readonly listener: LinkListener,
+  ) {
+    this.handle = new Handle(addon, settings, {
+      onHandshake: (key) => this.onHandshake(key),
+      onWatch: (path, change) => listener.onWatch(path, change),
+      onExpired: () => listener.onExpired(),
+      onBroken: (reason) => this.break(reason),
+    });
+  }
+
+  get inFlight(): number {
+    return this.window.inFlight;
+  }
+
+  get isOpen(): boolean {
+    return this.phase === 'confirming' || this.phase === 'connected';
+  }
+
+  open({ ip, host }: Address): void {
+    const patience = Math.min((this.resume?.timeout ?? Infinity) / 3, MAX_HANDSHAKE_TIME);
+    this.timer = setTimeout(() => this.break('no handshake'), patience);
+    this.handle.open(`${ip}:${host.port}`, this.resume);
+    // The addon reports a refused connection only by failing a request.
+    this.sendHeartbeat();
+  }
+
+  send(request: Request, done: (reply: Reply) => void): void {
+    if (this.phase === 'connected') this.window.send(request, done);
+    else done({ code: Code.ConnectionLoss });
+  }
+
+  break(reason: string): void {
+    if (this.phase === 'broken') return;
+    const lastPhase = this.phase;
+    this.phase = 'broken';
+    clearTimeout(this.timer);
+    this.listener.onBroken(lastPhase === 'dialling' ? 'could not connect' : reason, lastPhase);
+    this.window.failBacklog();
+  }
+
+  /** Frees a broken link, and fails its requests in flight. */
+  abandon(): void {
+    this.handle.abandon();
+  }
+
+  /** Like `abandon`, but asks the server to end the session. */
+  endSession(): void {
+    this.handle.close();
+  }
+
+  private onHandshake(granted: SessionKey): void {
+    if (this.phase !== 'dialling') return;
+    this.phase = 'confirming';
+    // A new leader goes by the timeout with which the session was opened, even if this server has granted more.
+    const key = { ...granted, timeout: Math.min(granted.timeout, this.resume?.timeout ?? Infinity) };
+    const heartbeatInterval = key.timeout / HEARTBEATS_PER_TIMEOUT;
+    this.session = { key, proof: new LeaseProof(this.dialledAt, key.timeout), heartbeatInterval };
+    this.scheduleHeartbeat(heartbeatInterval);
+    this.listener.onHandshake(key, this.session.proof.until);
+  }
+
+  private scheduleHeartbeat(delay: number): void {
+    clearTimeout(this.timer);
+    if (this.isOpen) this.timer = setTimeout(() => this.onHeartbeatDue(), delay);
+  }
+
+  private onHeartbeatDue(): void {
+    const { proof, heartbeatInterval } = this.session!;
+    // Counting intervals, not time, keeps a pause of our own from looking like the server's silence.
+    if (++this.silentIntervals >= MAX_SILENT_INTERVALS) {
+      this.break(`no answer for ${Math.round(heartbeatInterval * MAX_SILENT_INTERVALS)} ms`);
+    } else if (leaseNow() > proof.until) {
+      // A new handshake gives a whole lease at once. Heartbeats would bring it back in pieces, and lose more locks.
+      this.break('ZooKeeper did not confirm the session in time');
+    } else {
+      this.scheduleHeartbeat(heartbeatInterval);
+      this.sendHeartbeat();
+    }
+  }
+
+  private sendHeartbeat(): void {
+    const sentAt = leaseNow();
+    this.transmit(HEARTBEAT, ({ code }) => this.onHeartbeatReply(code, sentAt));
+  }
+
+  private onHeartbeatReply(code: Code, sentAt: number): void {
+    if (!this.isOpen) return;
+    if (isInconclusive(code)) return this.scheduleHeartbeat(HURRIED_HEARTBEAT_DELAY);
+    if (code !== Code.NoNode) return this.break(`the server answered ${nameOf(code)}`);
+    const { key, proof, heartbeatInterval } = this.session!;
+    const answeredAt = leaseNow();
+    proof.add({ sentAt, answeredAt });
+    this.listener.onLease(proof.until);
+    if (this.phase === 'confirming') {
+      this.phase = 'connected';
+      this.listener.onConnected(key);
+    } else if (answeredAt - sentAt > heartbeatInterval) {
+      // The proof takes three round trips in a row, so slow ones use the lease up.
+      this.window.onSlowServer();
+      this.scheduleHeartbeat(HURRIED_HEARTBEAT_DELAY);
+    }
+  }
+
+  private transmit(request: Request, done: (reply: Reply) => void): void {
+    this.handle.send(request, (reply) => {
+      this.silentIntervals = 0;
+      if (reply.code === Code.ConnectionLoss) this.break('the connection was closed');
+      else if (reply.code === Code.SessionEnded) this.listener.onExpired();
+      done(reply);
+    });
+  }
+}
