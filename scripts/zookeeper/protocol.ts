@@ -23,6 +23,7 @@ export type Operation = keyof typeof OPCODES | 'connect' | 'heartbeat' | 'other'
 const NAMED_OPERATIONS = Object.keys(OPCODES) as (keyof typeof OPCODES)[];
 export const OPERATIONS: Operation[] = [...NAMED_OPERATIONS, 'connect', 'heartbeat', 'other'];
 export const NODE_EXISTS = -110;
+const THROTTLED = -127;
 
 const HEARTBEAT_PATH = '/nestjs-zookeeper-lock-heartbeat';
 
@@ -40,6 +41,27 @@ export function parseRequest(frame: Buffer): { xid: number; operation: Operation
 /** Reads any server frame but a connection's first: length, xid, zxid, error code. */
 export function parseReply(frame: Buffer): { xid: number; error: number } {
   return { xid: frame.readInt32BE(4), error: frame.readInt32BE(16) };
+}
+
+/** Whether a server may turn the request down when it is busy. */
+export function isThrottlable(operation: Operation): boolean {
+  return !['connect', 'ping', 'auth', 'closeSession'].includes(operation);
+}
+
+/** A request that changes nothing: `exists` of the root, with no watch. */
+export function idleRequest(xid: number): Buffer {
+  return frameOf([xid, OPCODES.exists[0]!, 1], Buffer.from('/\0'));
+}
+
+/** What a server that throttles would have said in place of this reply: its xid and zxid, and no result. */
+export function throttledReply(reply: Buffer): Buffer {
+  return frameOf([reply.readInt32BE(4), reply.readInt32BE(8), reply.readInt32BE(12), THROTTLED]);
+}
+
+function frameOf(integers: number[], tail: Buffer = Buffer.alloc(0)): Buffer {
+  const head = Buffer.alloc(4 + 4 * integers.length);
+  [head.length - 4 + tail.length, ...integers].forEach((integer, index) => head.writeInt32BE(integer, 4 * index));
+  return Buffer.concat([head, tail]);
 }
 
 /** Returns a listener for a socket's chunks that calls `onFrame` with each whole frame. */

@@ -1,7 +1,17 @@
 import { once } from 'node:events';
 import { createServer, Socket, type AddressInfo } from 'node:net';
 import { DelayLine } from './delay-line';
-import { NODE_EXISTS, OPERATIONS, parseReply, parseRequest, splitFrames, type Operation } from './protocol';
+import {
+  idleRequest,
+  isThrottlable,
+  throttledReply,
+  NODE_EXISTS,
+  OPERATIONS,
+  parseReply,
+  parseRequest,
+  splitFrames,
+  type Operation,
+} from './protocol';
 
 export type { Operation };
 
@@ -15,7 +25,7 @@ interface Trap {
 interface Link {
   client: Socket;
   server: Socket;
-  unanswered: Map<number, { operation: Operation; trap?: Trap }>;
+  unanswered: Map<number, { operation: Operation; trap?: Trap; isThrottled: boolean }>;
 }
 
 /** Starts a loopback proxy to one ZooKeeper server, which counts requests and injects network faults. */
@@ -33,6 +43,8 @@ export class Proxy {
   port = 0;
   /** Milliseconds added to each round trip, half in each direction. */
   latency = 0;
+  /** Asked for each request. One that is throttled is not carried out, and gets the code of a busy server. */
+  throttles: () => boolean = () => false;
 
   private state: 'open' | 'refusing' | 'black hole' = 'open';
   private readonly links = new Set<Link>();
@@ -80,6 +92,11 @@ export class Proxy {
     return new Promise((sprung) => this.traps.push({ operation, drops: 'request', sprung }));
   }
 
+  /** Forgets the drops whose requests have not come. Their promises stay pending. */
+  cancelDrops(): void {
+    this.traps.length = 0;
+  }
+
   async close(): Promise<void> {
     this.refuse();
     await new Promise((closed) => this.listener.close(closed));
@@ -113,8 +130,10 @@ export class Proxy {
     const trap = this.takeTrap(operation);
     if (trap?.drops === 'request') return this.spring(trap, link);
     this.requests[operation]++;
-    link.unanswered.set(xid, { operation, trap });
-    link.server.write(frame);
+    const isThrottled = isThrottlable(operation) && this.throttles();
+    link.unanswered.set(xid, { operation, trap, isThrottled });
+    // The client expects its replies in order, so a stand-in keeps the place of a throttled request.
+    link.server.write(isThrottled ? idleRequest(xid) : frame);
   }
 
   private onReply(link: Link, frame: Buffer, isHandshake: boolean): void {
@@ -123,7 +142,7 @@ export class Proxy {
     link.unanswered.delete(xid);
     if (request?.operation === 'create' && error === NODE_EXISTS) this.failedCreates++;
     if (request?.trap) return this.spring(request.trap, link);
-    link.client.write(frame);
+    link.client.write(request?.isThrottled ? throttledReply(frame) : frame);
   }
 
   private takeTrap(operation: Operation): Trap | undefined {

@@ -1,12 +1,14 @@
 import type { Event, Mode } from './history';
 import { type Hold, holdsByName } from './holds';
+import { checkTicks, type TickCounts } from './tick-checker';
 
 /** An event loop that stands still for this long counts as frozen. */
 export const SHORTEST_FREEZE = 100;
 const DELETION_LEAD_UP = 500;
 
 export interface Violation {
-  check: 'overlap' | 'token' | 'counter' | 'deletion' | 'error' | 'progress' | 'leftover' | 'control';
+  check:
+    'overlap' | 'token' | 'counter' | 'deletion' | 'tick' | 'error' | 'progress' | 'leftover' | 'servers' | 'control';
   message: string;
   /** The stretch of history that shows it. */
   from: number;
@@ -22,18 +24,20 @@ export interface Verdict {
   refusedWrites: number;
   /** What the counters would have lost without fencing. */
   unfencedLosses: number;
+  ticks: TickCounts;
 }
 
 /** Judges a history that is in order of time. */
 export function check(history: readonly Event[]): Verdict {
+  const holdsOfNames = holdsByName(history);
   const verdict: Verdict = {
-    violations: [],
+    ...checkTicks(history, holdsOfNames),
     excusedOverlaps: 0,
     acceptedWrites: 0,
     refusedWrites: 0,
     unfencedLosses: 0,
   };
-  for (const [name, holds] of holdsByName(history)) {
+  for (const [name, holds] of holdsOfNames) {
     checkOverlaps(name, holds, verdict);
     checkTokens(name, holds, verdict);
   }

@@ -1,22 +1,32 @@
 import { createReadStream, openSync, readdirSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import type { Job } from './jobs';
 
 /** A number is a semaphore's count of permits. */
 export type Mode = 'exclusive' | 'shared' | number;
+
+export const ENSEMBLE = 'ensemble';
 
 export type Fact =
   // The library's last check of the lock came between `grantedAt` and this event.
   | { type: 'begin'; hold: number; names: string[]; mode: Mode; grantedAt: number }
   | { type: 'token'; hold: number; token: string }
   | { type: 'told'; hold: number; reason: string }
-  | { type: 'end'; hold: number }
+  | { type: 'end'; hold: number; wasTold: boolean }
   // The event loop stood still from `since`, and has now caught up.
   | { type: 'thawed'; since: number }
+  // A scheduled job's handler began as that hold. `tick` is its due time, in epoch milliseconds.
+  | { type: 'tick'; hold: number; tick: number }
+  // The library said that the ticks from `first` to `last` were not run, or that an attempt at one was cut off.
+  | { type: 'reported'; job: string; first: number; last: number; attempt?: number }
+  | { type: 'jobs'; jobs: Job[] }
+  // Each job has succeeded at the last tick before `until`, or at a later one.
+  | { type: 'ticks settled'; until: number }
   | { type: 'lost'; name: string; reason: string }
   | { type: 'connection'; state: string; detail: string }
-  | { type: 'unavailable'; message: string }
   | { type: 'error'; message: string }
+  // The target is a replica's letter, or `ENSEMBLE`.
   | { type: 'fault' | 'healed'; fault: string; target: string }
   | { type: 'killed'; target: string }
   | { type: 'write'; name: string; writer: string; token: string; accepted: boolean; fenced: number; unfenced: number };

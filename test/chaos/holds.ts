@@ -16,7 +16,11 @@ export interface Hold {
   beganAt: number;
   /** When it stopped relying on the lock: it returned, its signal aborted, or its process was killed. */
   stoppedAt: number;
+  /** Whether it returned with its signal not aborted. */
+  hasFinished?: boolean;
   token?: bigint;
+  /** The due time, if it is a run of a scheduled job. */
+  tick?: number;
   /** All those of its process. */
   freezes: Freeze[];
 }
@@ -44,9 +48,12 @@ export function holdsByName(history: readonly Event[]): Map<string, Hold[]> {
       running.set(id, hold);
       for (const name of names) getOrAdd(byName, name, () => []).push(hold);
     } else if (event.type === 'token') running.get(event.hold)!.token = BigInt(event.token);
+    else if (event.type === 'tick') running.get(event.hold)!.tick = event.tick;
     else if (event.type === 'told') stop(running.get(event.hold)!, at);
     else if (event.type === 'end') {
-      stop(running.get(event.hold)!, at);
+      const hold = running.get(event.hold)!;
+      hold.hasFinished = !event.wasTold;
+      stop(hold, at);
       running.delete(event.hold);
     } else if (event.type === 'thawed') freezes.push({ from: event.since, until: at });
     else if (event.type === 'killed') {

@@ -2,22 +2,58 @@ import { randomInt } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { cacheFolder } from '../../scripts/zookeeper/cache';
-import { readWholeNumbers } from './arguments';
+import { formatArguments, readArguments } from './arguments';
 import { check } from './checker';
+import { LATENCIES } from './cluster';
 import { now, readHistory } from './history';
 import { explain, summarize } from './report';
 import { run } from './run';
 
+/** A round spares one replica, and needs another that can bear every fault. */
+const MAX_RELEASED = Object.keys(LATENCIES).length - 2;
+
 async function main(): Promise<void> {
-  const given = readWholeNumbers('chaos', { seed: randomInt(1_000_000), duration: 60, 'session-timeout': 2000 });
-  const { seed, duration, 'session-timeout': sessionTimeout } = given;
+  const given = readArguments('chaos', {
+    seed: randomInt(1_000_000),
+    duration: 0,
+    faults: 100,
+    'session-timeout': 2000,
+    jobs: 4,
+    released: 0,
+    stock: false as boolean,
+    throttling: false as boolean,
+  });
+  const {
+    seed,
+    duration,
+    faults,
+    jobs,
+    released,
+    stock: isStock,
+    throttling: isThrottling,
+    'session-timeout': sessionTimeout,
+  } = given;
+  if (released > MAX_RELEASED) throw new RangeError(`--released takes at most ${MAX_RELEASED}`);
   const hasAuth = seed % 2 === 0;
   const folder = mkdtempSync(join(cacheFolder('chaos'), `seed-${seed}-`));
-  console.log(`Seed ${seed}, ${duration} s, session timeout ${sessionTimeout} ms, ${hasAuth ? 'with' : 'no'} auth`);
+  const command = `npm run chaos -- ${formatArguments(given)}`;
+  console.log(`${command} (${hasAuth ? 'with' : 'no'} auth)`);
 
   const startedAt = now();
-  const failures = await run({ seed, duration: duration * 1000, sessionTimeout, hasAuth, folder }, (faults) =>
-    console.log(`${((now() - startedAt) / 1000).toFixed(0).padStart(5)} s  ${faults.join(', ')}`),
+  const plan = {
+    seed,
+    duration: duration * 1000,
+    faults,
+    sessionTimeout,
+    isStock,
+    isThrottling,
+    hasAuth,
+    released,
+    jobs,
+    folder,
+  };
+  const failures = await run(plan, (count) =>
+    console.log(`${((now() - startedAt) / 1000).toFixed(0).padStart(5)} s  ${count} faults`),
   );
   const history = await readHistory(folder);
   const verdict = check(history);
@@ -35,9 +71,7 @@ async function main(): Promise<void> {
     console.log(`\nFirst of ${ofKind.length}. ${explain(history, ofKind[0]!)}`);
   }
   console.log(`\nThe whole history is in ${folder}`);
-  console.log(
-    `Same faults: npm run chaos -- --seed ${seed} --duration ${duration} --session-timeout ${sessionTimeout}`,
-  );
+  console.log(`Same faults: ${command}`);
   process.exitCode = 1;
 }
 

@@ -1,56 +1,171 @@
-import { ENSEMBLE_FAULTS, REPLICA_FAULTS, type Scene } from './faults';
-import type { Recorder } from './history';
+import { setTimeout as delay } from 'node:timers/promises';
+import { LINK_FAULTS } from './faults/link';
+import { LARGE_BURSTS, LOAD_FAULTS } from './faults/load';
+import { pauseWriter, PROCESS_FAULTS } from './faults/processes';
+import { durationIn, type Fault, isSoon, type Scene } from './faults/scene';
+import { awaitServers, ENSEMBLE_FAULTS } from './faults/servers';
+import { Zone } from './faults/zone';
+import { ENSEMBLE, type Recorder } from './history';
 import type { Random } from './random';
 import type { Replica } from './replica';
 
-const ROUNDS_PER_ENSEMBLE_FAULT = 3;
+const FAULTS = {
+  ...PROCESS_FAULTS,
+  ...LINK_FAULTS,
+  ...LOAD_FAULTS,
+  'pause a writer until it is overtaken': pauseWriter,
+};
+type FaultName = keyof typeof FAULTS;
+const namesOf = (faults: Partial<Record<FaultName, Fault>>) => Object.keys(faults) as FaultName[];
+
+/** One fault, or two that overlap, for one replica. */
+type Card = [first: FaultName, second?: FaultName];
+
+/** A deck has each fault alone, and for each line here a pair: one fault from the left, and then one from the right. */
+const PAIRINGS: [FaultName[], FaultName[]][] = [
+  [namesOf(LARGE_BURSTS), ['kill the application', 'pause both', 'expire the session behind a cut']],
+  [namesOf(LARGE_BURSTS), ['kill the application', 'kill both', 'expire the session in a black hole']],
+  [namesOf(LOAD_FAULTS), namesOf(LINK_FAULTS)],
+  [['overload'], ['slow the link', 'throttle requests']],
+  [
+    ['throttle requests', 'slow the link'],
+    ['cut the link', 'drop replies to create', 'drop replies to delete'],
+  ],
+  ...Array.from({ length: 3 }, (): [FaultName[], FaultName[]][] => [
+    [namesOf(PROCESS_FAULTS), namesOf(LINK_FAULTS)],
+    [namesOf(LINK_FAULTS), namesOf(PROCESS_FAULTS)],
+  ]).flat(),
+];
+/** The released build fails under these, and in a zone's outage. */
+const TOO_MUCH_FOR_THE_RELEASE: FaultName[] = [...namesOf(LOAD_FAULTS), 'throttle requests'];
+
+const CARDS_PER_ROUND = 17;
+const AIMING_PATIENCE = 1000;
+const ROUTINES_TO_AIM_AT = 3;
+const ROUTINES_TO_LINGER_IN = [
+  'hot',
+  'hand-over',
+  'plain',
+  'long',
+  'fair',
+  'reader',
+  'writer',
+  'permit',
+  'a and b',
+  'x, y and z',
+  'mixed plain',
+];
 
 /** Deals faults from shuffled decks, so that each kind comes once before any comes again. */
 export class Nemesis {
-  private rounds = 0;
-  private readonly unseen = new Set([...Object.keys(REPLICA_FAULTS), ...Object.keys(ENSEMBLE_FAULTS)]);
-  private readonly replicaDeck: Iterator<string, never>;
-  private readonly ensembleDeck: Iterator<string, never>;
+  /** Faults that have been healed. */
+  faults = 0;
+  private readonly unseen = new Set([...namesOf(FAULTS), ...Object.keys(ENSEMBLE_FAULTS)]);
+  private readonly cards: Iterator<Card, never>;
+  private readonly ensembleFaults: Iterator<string, never>;
 
   constructor(
     private readonly scene: Scene,
     private readonly replicas: Replica[],
     private readonly recorder: Recorder,
   ) {
-    this.replicaDeck = deal(Object.keys(REPLICA_FAULTS), scene.random.fork());
-    this.ensembleDeck = deal(Object.keys(ENSEMBLE_FAULTS), scene.random.fork());
+    this.cards = deal(makeDeck, scene.random.fork());
+    this.ensembleFaults = deal(() => Object.keys(ENSEMBLE_FAULTS), scene.random.fork());
   }
 
   get hasDealtEveryKind(): boolean {
     return this.unseen.size === 0;
   }
 
-  /** Strikes all replicas but one or two at once, and at times the ensemble too. Resolves with the faults, healed. */
-  async playRound(): Promise<string[]> {
-    const { random } = this.scene;
-    const victims = random.shuffle(this.replicas).slice(random.pick([1, 1, 2]));
-    const strikes = victims.map((victim) => {
-      const fault = this.replicaDeck.next().value;
-      return this.strike(fault, victim.name, (scene) => REPLICA_FAULTS[fault]!(scene, victim));
-    });
-    if (++this.rounds % ROUNDS_PER_ENSEMBLE_FAULT === 0) {
-      const fault = this.ensembleDeck.next().value;
-      strikes.push(this.strike(fault, 'ensemble', ENSEMBLE_FAULTS[fault]!));
-    }
-    // A fault that fails must not leave the others unhealed.
-    await Promise.allSettled(strikes);
-    return Promise.all(strikes);
+  /** Spares one replica, so that somebody is there to take what the others lose. Resolves with every fault healed. */
+  async playRound(): Promise<void> {
+    const { random, ensemble } = this.scene;
+    const victims = random.shuffle(this.replicas).slice(1);
+    await this.loseZone(victims.filter(({ setup }) => !setup.isReleased));
+    const hand = Array.from({ length: CARDS_PER_ROUND }, () => ({
+      card: this.cards.next().value,
+      scene: fork(this.scene),
+    }));
+    await this.allHealed([
+      this.strikeEnsemble(fork(this.scene)),
+      ...victims.map(async (victim) => {
+        for (let index; (index = hand.findIndex(({ card }) => canBear(victim, card))) >= 0;) {
+          const { card, scene } = hand.splice(index, 1)[0]!;
+          await this.play(card, scene, victim);
+        }
+      }),
+    ]);
+    await awaitServers(ensemble);
   }
 
-  private async strike(fault: string, target: string, inflict: (scene: Scene) => Promise<void>): Promise<string> {
+  private async loseZone(victims: Replica[]): Promise<void> {
+    const zone = new Zone(fork(this.scene));
+    for (const victim of victims) zone.confine(victim);
+    await Promise.all(victims.map((victim) => aim(fork(this.scene), victim)));
+    await this.allHealed([
+      zone.untilDeath().then(() => this.strike('kill a server', ENSEMBLE, () => zone.killServer())),
+      ...victims.map(async (victim) => {
+        const [name, fault] = zone.drawFault();
+        await this.strike(name, victim.letter, () => fault(fork(this.scene), victim));
+        await victim.controls.call('moveOn');
+      }),
+    ]);
+  }
+
+  private async strikeEnsemble(scene: Scene): Promise<void> {
+    const name = this.ensembleFaults.next().value;
+    await awaitServers(scene.ensemble);
+    await delay(durationIn(scene));
+    await this.strike(name, ENSEMBLE, () => ENSEMBLE_FAULTS[name]!(scene));
+  }
+
+  private async play([first, second]: Card, scene: Scene, victim: Replica): Promise<void> {
+    const inflict = (name: FaultName) => this.strike(name, victim.letter, () => FAULTS[name](fork(scene), victim));
+    await aim(scene, victim);
+    // A burst takes a while to reach its height.
+    const offset = durationIn(scene, first in LARGE_BURSTS ? [[0.5, 1.1]] : [[0, 0.3]]);
+    await this.allHealed([inflict(first), ...(second ? [delay(offset).then(() => inflict(second))] : [])]);
+    await victim.controls.call('moveOn');
+  }
+
+  /** A fault that fails must not leave the others unhealed. */
+  private async allHealed(strikes: Promise<void>[]): Promise<void> {
+    const { failure } = this.scene;
+    await Promise.all(strikes.map((strike) => strike.catch((error) => failure.abort(error))));
+    failure.signal.throwIfAborted();
+  }
+
+  private async strike(fault: string, target: string, inflict: () => Promise<void>): Promise<void> {
     this.recorder.record({ type: 'fault', fault, target });
-    await inflict({ ...this.scene, random: this.scene.random.fork() });
+    await inflict();
     this.recorder.record({ type: 'healed', fault, target });
     this.unseen.delete(fault);
-    return `${fault} (${target})`;
+    this.faults++;
   }
 }
 
-function* deal(cards: string[], random: Random): Generator<string, never> {
-  for (;;) yield* random.shuffle(cards);
+/** Keeps the victim inside a section until it is told to move on: left to chance, it would mostly hold nothing. */
+async function aim({ random }: Scene, { controls }: Replica): Promise<void> {
+  await controls.call('linger', random.shuffle(ROUTINES_TO_LINGER_IN).slice(0, ROUTINES_TO_AIM_AT));
+  // Other victims may be lingering in those locks, or the servers may be down.
+  await isSoon(() => controls.call('lingeringIn'), AIMING_PATIENCE);
+}
+
+function canBear({ setup }: Replica, [first, second]: Card): boolean {
+  return !setup.isReleased || !TOO_MUCH_FOR_THE_RELEASE.some((name) => name === first || name === second);
+}
+
+function fork(scene: Scene): Scene {
+  return { ...scene, random: scene.random.fork() };
+}
+
+function makeDeck(random: Random): Card[] {
+  return [
+    ...namesOf(FAULTS).map((name): Card => [name]),
+    ...PAIRINGS.map(([firsts, seconds]): Card => [random.pick(firsts), random.pick(seconds)]),
+  ];
+}
+
+function* deal<T>(make: (random: Random) => T[], random: Random): Generator<T, never> {
+  for (;;) yield* random.shuffle(make(random));
 }

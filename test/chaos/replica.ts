@@ -1,12 +1,14 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, openSync, readFileSync } from 'node:fs';
+import { closeSync, cpSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ZookeeperLockModuleOptions } from 'nestjs-zookeeper-lock';
+import { buildRelease } from '../../scripts/released';
 import type { Proxy } from '../../scripts/zookeeper/proxy';
 import { Channel } from './channel';
 import type { CounterStore } from './counter-store';
 import type { Recorder } from './history';
+import type { Job } from './jobs';
 import type { Controls, Harness } from './replica/protocol';
 
 export type Part = 'application' | 'child';
@@ -16,6 +18,11 @@ export interface ReplicaSetup {
   recorder: Recorder;
   store: CounterStore;
   options: ZookeeperLockModuleOptions;
+  jobs: Job[];
+  /** Of its link while that is healthy, in milliseconds for a round trip. */
+  latency: number;
+  /** Whether it runs the released build of the package, and not this checkout's. */
+  isReleased: boolean;
 }
 
 /** The suite's handle on one replica, across restarts. */
@@ -24,28 +31,32 @@ export class Replica {
   controls!: Channel<Controls>;
   /** Of every ZooKeeper client process that it has had. */
   readonly clientPids: number[] = [];
+  private readonly program: string;
   private process?: ChildProcess;
   private clientPid?: number;
   private lives = 0;
   private isExitExpected = false;
 
   constructor(
-    private readonly letter: string,
+    readonly letter: string,
     /** One for each server, used by this replica alone. */
     readonly proxies: Proxy[],
-    private readonly setup: ReplicaSetup,
-  ) {}
+    readonly setup: ReplicaSetup,
+  ) {
+    this.program = join(setup.isReleased ? copyBesideRelease() : __dirname, 'replica', 'main.js');
+    this.slowLinkBy(0);
+  }
 
   get isRunning(): boolean {
     return this.process?.exitCode === null && this.process.signalCode === null;
   }
 
   async boot(): Promise<void> {
-    const { folder, recorder, store, options } = this.setup;
+    const { folder, recorder, store, options, jobs } = this.setup;
     const name = (this.name = `${this.letter}${++this.lives}`);
     const logFile = join(folder, `${name}.log`);
     const log = openSync(logFile, 'w');
-    this.process = fork(join(__dirname, 'replica', 'main.js'), [folder, name], {
+    this.process = fork(this.program, [folder, name], {
       // Linux shares the CPU out by session, and busy replicas must not starve the proxies in this process.
       detached: true,
       stdio: ['ignore', log, log, 'ipc'],
@@ -68,7 +79,12 @@ export class Replica {
       },
     };
     this.controls = new Channel(this.process, harness);
-    await this.controls.call('boot', { ...options, connect: this.proxies.map(({ port }) => `127.0.0.1:${port}`) });
+    const connect = this.proxies.map(({ port }) => `127.0.0.1:${port}`);
+    await this.controls.call('boot', { ...options, connect }, jobs);
+  }
+
+  slowLinkBy(latency: number): void {
+    for (const proxy of this.proxies) proxy.latency = this.setup.latency + latency;
   }
 
   /** Returns a function that resumes the same processes. */
@@ -92,6 +108,13 @@ export class Replica {
     this.isExitExpected = true;
     this.process?.disconnect();
   }
+}
+
+/** Returns where this folder's copy lies. A program there gets the released build when it imports the package. */
+function copyBesideRelease(): string {
+  const tests = join(buildRelease(), 'chaos-build');
+  cpSync(join(__dirname, '..'), tests, { recursive: true });
+  return join(tests, 'chaos');
 }
 
 function signal(pid: number | undefined, name: NodeJS.Signals): void {

@@ -1,5 +1,5 @@
 import type { Verdict, Violation } from './checker';
-import type { Event } from './history';
+import { ENSEMBLE, type Event } from './history';
 
 /** How far before a violation its cause is looked for, in milliseconds. */
 const LEAD_UP = 5000;
@@ -9,6 +9,7 @@ export function summarize(history: readonly Event[], verdict: Verdict): string {
   const count = (matches: (event: Event) => boolean) => history.reduce((sum, event) => sum + +matches(event), 0);
   const figures = {
     faults: count(({ type }) => type === 'healed'),
+    'overlapping faults': countOverlappingFaults(history),
     grants: count(({ type }) => type === 'begin'),
     'grants with a token': count(({ type }) => type === 'token'),
     'holders told of a loss': count(({ type }) => type === 'told'),
@@ -17,11 +18,38 @@ export function summarize(history: readonly Event[], verdict: Verdict): string {
     'fenced writes accepted': verdict.acceptedWrites,
     'fenced writes refused': verdict.refusedWrites,
     'updates lost without fencing': verdict.unfencedLosses,
+    'ticks run': verdict.ticks.run,
+    'ticks cut off or missed, and reported': verdict.ticks.reported,
+    'reports that may have died with a replica': verdict.ticks.excused,
+    'ticks that had to succeed, and did': verdict.ticks.succeeded,
+    'of those, repeated or caught up': verdict.ticks.madeUp,
     violations: verdict.violations.length,
   };
   return Object.entries(figures)
     .map(([title, figure]) => `${title}: ${figure}`)
     .join('\n');
+}
+
+/** Those that were in force together with another on the same replica, or with one on the ensemble. */
+export function countOverlappingFaults(history: readonly Event[]): number {
+  const inForce = new Map<string, { target: string; overlaps: boolean }>();
+  let count = 0;
+  for (const event of history) {
+    if (event.type !== 'fault' && event.type !== 'healed') continue;
+    const { fault, target } = event;
+    const key = `${fault} ${target}`;
+    if (event.type === 'fault') {
+      const met = [...inForce.values()].filter(
+        (other) => other.target === target || [other.target, target].includes(ENSEMBLE),
+      );
+      for (const other of met) other.overlaps = true;
+      inForce.set(key, { target, overlaps: met.length > 0 });
+    } else {
+      if (inForce.get(key)?.overlaps) count++;
+      inForce.delete(key);
+    }
+  }
+  return count;
 }
 
 /** The violation, then the faults that led up to it and the events of its lock at both ends of its stretch. */
@@ -38,10 +66,10 @@ export function explain(history: readonly Event[], violation: Violation): string
     if ('hold' in event || event.type === 'write') {
       const isRelevant = 'hold' in event ? holds.has(`${event.by} ${event.hold}`) : event.name === name;
       if (isRelevant && event.at >= from) ofLock.push(event);
-    } else if (event.type === 'lost') {
-      if (event.name === name) ofLock.push(event);
+    } else if (event.type === 'lost' || event.type === 'reported') {
+      if ((event.type === 'lost' ? event.name : event.job) === name) ofLock.push(event);
     } else if ('target' in event) faults.push(event);
-    else if (event.type !== 'unavailable') circumstances.push(event);
+    else if (event.type !== 'jobs') circumstances.push(event);
   }
   const shown = new Set([
     ...faults.slice(-LINES_OF_A_KIND),

@@ -1,85 +1,89 @@
 import { waitFor } from '../../scripts/wait-for';
-import { type Ensemble, startZookeeper } from '../../scripts/zookeeper/launcher';
-import { startProxy } from '../../scripts/zookeeper/proxy';
 import type { Violation } from './checker';
-import { CounterStore } from './counter-store';
-import { STALL_TIMEOUT } from './faults';
-import { now, Recorder } from './history';
+import { Cluster, type ClusterPlan } from './cluster';
+import { awaitServers, restartEveryServer, ServersDownError } from './faults/servers';
+import { now } from './history';
 import { awaitCleanEnsemble, survivingClients } from './leftovers';
 import { Nemesis } from './nemesis';
-import { awaitProgress } from './progress';
+import { awaitProgress, PATIENCE } from './progress';
 import { Random } from './random';
-import { Replica } from './replica';
 
-const REPLICAS = ['A', 'B', 'C', 'D'];
-const ROUNDS_PER_THOROUGH_CHECK = 6;
-const AUTH = { username: 'chaos', password: 'not a secret' };
+const ROUNDS_PER_THOROUGH_CHECK = 8;
+/** A folder that a crashed replica left waits for the second of two scans, which are six session timeouts apart. */
+const SESSION_TIMEOUTS_TO_SWEEP = 12;
 
-export interface Plan {
+/** A run goes on until it has had its duration and its faults, and every kind of fault has come once. */
+export interface Plan extends ClusterPlan {
   seed: number;
-  /** In milliseconds. The run goes on beyond it until every kind of fault has come once. */
+  /** In milliseconds. */
   duration: number;
-  sessionTimeout: number;
-  hasAuth: boolean;
-  /** Where the history goes. */
-  folder: string;
+  faults: number;
 }
 
 /** Plays one run and records its history. Resolves with what failed among the checks that need the live system. */
-export async function run(plan: Plan, onRound: (faults: string[]) => void): Promise<Violation[]> {
-  const { seed, sessionTimeout, folder } = plan;
-  const random = new Random(String(seed));
-  const recorder = new Recorder(folder, 'suite');
-  const store = new CounterStore((fact) => recorder.record(fact));
-  const auth = plan.hasAuth ? AUTH : undefined;
-  const options = { sessionTimeout, stallTimeout: STALL_TIMEOUT * sessionTimeout, connectTimeout: 60_000, auth };
-  const replicas: Replica[] = [];
-  // A paused process would not notice that this one has gone.
-  const killReplicas = () => Promise.all(replicas.map((replica) => replica.kill(['application', 'child'])));
-  process.once('exit', () => void killReplicas());
-
-  const ensemble = await startZookeeper({
-    servers: 3,
-    // A killed server loses nothing that the kernel has, so waiting for the disk would only cost grants.
-    config: { forceSync: 'no' },
-    // Without the optimising compiler, a restarted server takes much less CPU from the replicas.
-    jvmArgs: ['-XX:TieredStopAtLevel=1'],
-  });
+export async function run(plan: Plan, onRound: (faults: number) => void): Promise<Violation[]> {
+  const cluster = await Cluster.start(plan);
+  const { ensemble, replicas, store, sessionTimeout, tickTime } = cluster;
   let stage: { check: Violation['check']; from: number } = { check: 'error', from: now() };
   try {
-    for (const letter of REPLICAS) {
-      const proxies = await Promise.all(ensemble.servers.map(({ port }) => startProxy(port)));
-      replicas.push(new Replica(letter, proxies, { folder, recorder, store, options }));
-    }
     await Promise.all(replicas.map((replica) => replica.boot()));
-    const { nodes } = await ensemble.stats();
-    await Promise.all(replicas.map(({ controls, name }) => controls.call('work', `${seed} ${name}`)));
+    await Promise.all(replicas.map(({ controls, name }) => controls.call('work', `${plan.seed} ${name}`)));
     await awaitProgress(replicas, false);
 
-    const nemesis = new Nemesis({ ensemble, store, sessionTimeout, random }, replicas, recorder);
+    const scene = {
+      ensemble,
+      store,
+      sessionTimeout,
+      tickTime,
+      random: new Random(String(plan.seed)),
+      failure: new AbortController(),
+    };
+    const nemesis = new Nemesis(scene, replicas, cluster.recorder);
     const endsAt = now() + plan.duration;
     for (let round = 1, isLast = false; !isLast; round++) {
       stage = { check: 'progress', from: now() };
-      const faults = await nemesis.playRound();
-      isLast = now() >= endsAt && nemesis.hasDealtEveryKind;
+      await nemesis.playRound();
+      isLast = now() >= endsAt && nemesis.faults >= plan.faults && nemesis.hasDealtEveryKind;
       await awaitProgress(replicas, isLast || round % ROUNDS_PER_THOROUGH_CHECK === 0);
-      onRound(faults);
+      onRound(nemesis.faults);
     }
+    stage = { check: 'tick', from: now() };
+    // A released replica reports nothing, and drops from a job's record what the others would go by.
+    if (plan.released === 0) await settleTicks(cluster);
     stage = { check: 'leftover', from: now() };
-    await windDown(ensemble, replicas, nodes);
+    await windDown(cluster);
+    await restartEveryServer(ensemble);
     return [];
   } catch (error) {
-    return [{ ...stage, message: (error as Error).message, until: now() }];
+    // Whatever was awaited, servers that cannot serve are the better explanation.
+    const cause =
+      error instanceof ServersDownError
+        ? error
+        : await awaitServers(ensemble).then(
+            () => error,
+            (down) => down,
+          );
+    const check = cause instanceof ServersDownError ? 'servers' : stage.check;
+    return [{ check, message: (cause as Error).message, from: stage.from, until: now() }];
   } finally {
-    await killReplicas();
-    await Promise.all(replicas.flatMap(({ proxies }) => proxies.map((proxy) => proxy.close())));
-    await ensemble.stop();
+    await cluster.stop();
   }
 }
 
-async function windDown(ensemble: Ensemble, replicas: Replica[], nodesAtRest: number): Promise<void> {
+async function settleTicks({ replicas, jobs, recorder }: Cluster): Promise<void> {
+  const until = Date.now();
+  const haveSucceeded = async () => {
+    const successes = await replicas[0]!.controls.call('lastSuccesses');
+    // A job that has never run has missed nothing.
+    return jobs.every(({ name, period }) => (successes[name] ?? Infinity) > until - period);
+  };
+  await waitFor('a success of each job', haveSucceeded, PATIENCE);
+  recorder.record({ type: 'ticks settled', until });
+}
+
+async function windDown({ ensemble, replicas, sessionTimeout, options }: Cluster): Promise<void> {
   await finish('the callers to return', Promise.all(replicas.map(({ controls }) => controls.call('rest'))));
-  await awaitCleanEnsemble(ensemble, nodesAtRest);
+  await awaitCleanEnsemble(ensemble, PATIENCE + SESSION_TIMEOUTS_TO_SWEEP * sessionTimeout, options.auth);
   await finish('the applications to close', Promise.all(replicas.map((replica) => replica.close())));
   await waitFor('the replicas to exit by themselves', () => replicas.every(({ isRunning }) => !isRunning));
   const pids = replicas.flatMap(({ clientPids }) => clientPids);

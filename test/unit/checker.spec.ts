@@ -20,7 +20,7 @@ function hold(by: string, from: number, until: number | undefined, details: Deta
   const events: Event[] = [{ type: 'begin', at: from, by, hold, names, mode, grantedAt }];
   if (token !== undefined) events.push({ type: 'token', at: from, by, hold, token: String(token) });
   if (toldAt !== undefined) events.push({ type: 'told', at: toldAt, by, hold, reason: 'expired' });
-  if (until !== undefined) events.push({ type: 'end', at: until, by, hold });
+  if (until !== undefined) events.push({ type: 'end', at: until, by, hold, wasTold: toldAt !== undefined });
   return events;
 }
 

@@ -1,34 +1,51 @@
 // A replica: one Nest application in a process of its own.
+import { ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
+import { ZookeeperLockService } from 'nestjs-zookeeper-lock';
+import { block } from '../../support/block';
 import { type Application, startApplication } from '../application';
 import { Channel } from '../channel';
 import { followClientProcess } from '../client-process';
 import { Recorder } from '../history';
 import { Random } from '../random';
+import { runBurst } from './burst';
 import { FreezeWatch } from './freeze-watch';
+import { scheduledJobs } from './jobs';
 import type { Controls, Harness } from './protocol';
+import { Witness } from './witness';
 import { Workload } from './workload';
-import { block } from '../../support/block';
 
 const [folder, name] = process.argv.slice(2) as [string, string];
 const recorder = new Recorder(folder, name);
+const witness = new Witness(recorder);
 const freezeWatch = new FreezeWatch(recorder);
 const exit = () => process.exit(1);
 let application: Application;
 let workload: Workload;
 
 const controls: Controls = {
-  async boot(options) {
-    application = await startApplication(options);
-    workload = new Workload(application.locks, recorder, harness);
+  async boot(options, jobs) {
+    // As a provider, the witness is there before the first job fires.
+    const following = { provide: Witness, useFactory: witness.follow.bind(witness), inject: [ZookeeperLockService] };
+    const providers = [following, scheduledJobs(jobs, witness, new Random(name))];
+    application = await startApplication(options, { imports: [ScheduleModule.forRoot()], providers });
+    workload = new Workload(application.locks, witness, harness);
   },
   work: (seed) => workload.start(new Random(seed)),
-  async status() {
+  grants: () => workload.grants,
+  linger: (titles) => workload.linger(titles),
+  lingeringIn: () => workload.lingeringIn,
+  async moveOn() {
     await freezeWatch.flush();
-    return { grants: workload.grants, isLingering: workload.lingerers > 0 };
+    workload.linger([]);
   },
-  linger: (title) => workload.linger(title),
   block,
+  burst: (shape, duration) => runBurst(application.locks, witness, shape, duration),
+  async lastSuccesses() {
+    const jobs = await application.locks.jobs();
+    return Object.fromEntries(jobs.map(({ job, lastSuccess }) => [job, lastSuccess?.tick.getTime()]));
+  },
   async rest() {
+    for (const job of application.context.get(SchedulerRegistry).getCronJobs().values()) await job.stop();
     await workload.stop();
     await freezeWatch.flush();
   },

@@ -1,9 +1,9 @@
-import { readWholeNumbers } from '../arguments';
+import { readArguments } from '../arguments';
 import { timeFailovers } from './failover';
 import { soakMemory } from './memory';
 
 async function main(): Promise<void> {
-  const given = readWholeNumbers('soak', { locks: 1_000_000, waits: 100_000, 'leader-kills': 10 });
+  const given = readArguments('soak', { locks: 1_000_000, waits: 100_000, 'leader-kills': 10 });
   const { locks, waits, 'leader-kills': leaderKills } = given;
   const failures = [
     ...(locks + waits > 0 ? await soakMemory(locks, waits) : []),

@@ -1,7 +1,7 @@
 import { execFileSync, fork } from 'node:child_process';
 import { join } from 'node:path';
 import { type LockOptions, LockTimeoutError, type ZookeeperLockService } from 'nestjs-zookeeper-lock';
-import { FAST_REAPING, startZookeeper } from '../../../scripts/zookeeper/launcher';
+import { startZookeeper } from '../../../scripts/zookeeper/launcher';
 import { startApplication } from '../application';
 import { Channel } from '../channel';
 import { followClientProcess } from '../client-process';
@@ -20,14 +20,13 @@ type Sample = Record<keyof typeof GROWTH_LIMITS, number>;
 
 /** Resolves with what failed. */
 export async function soakMemory(lockCount: number, waitCount: number): Promise<string[]> {
-  const ensemble = await startZookeeper({ config: { forceSync: 'no' }, jvmArgs: [FAST_REAPING] });
+  const ensemble = await startZookeeper({ config: { forceSync: 'no' } });
   const rivalProcess = fork(join(__dirname, 'rival.js'), [ensemble.connect]);
   const rival = new Channel<Rival>(rivalProcess, {});
   const clientPids: number[] = [];
   followClientProcess((pid) => pid && clientPids.push(pid));
   const application = await startApplication({ connect: ensemble.connect });
   try {
-    const { nodes } = await ensemble.stats();
     const samples: Sample[] = [];
     const done = { locks: 0, waits: 0 };
     for (let step = 1; step <= STEPS; step++) {
@@ -35,7 +34,7 @@ export async function soakMemory(lockCount: number, waitCount: number): Promise<
       await takeLocks(application.locks, done.locks, locks);
       await timeOut(application.locks, rival, done.waits, waits);
       Object.assign(done, { locks, waits });
-      await awaitCleanEnsemble(ensemble, nodes);
+      await awaitCleanEnsemble(ensemble);
       const sample = measure(clientPids.at(-1)!);
       samples.push(sample);
       const figures = Object.entries(sample).map(([title, size]) => `${title} ${size.toFixed(1)}`);
