@@ -99,11 +99,11 @@ export class Nemesis {
   }
 
   private async loseZone(victims: Replica[]): Promise<void> {
-    const zone = new Zone(fork(this.scene));
+    const zone = await Zone.aroundFollower(fork(this.scene));
     for (const victim of victims) zone.confine(victim);
     await Promise.all(victims.map((victim) => aim(fork(this.scene), victim)));
     await this.allHealed([
-      zone.untilDeath().then(() => this.strike('kill a server', ENSEMBLE, () => zone.killServer())),
+      zone.untilDeath().then(() => this.strike('kill a follower', ENSEMBLE, () => zone.killServer())),
       ...victims.map(async (victim) => {
         const [name, fault] = zone.drawFault();
         await this.strike(name, victim.letter, () => fault(fork(this.scene), victim));

@@ -49,7 +49,7 @@ export async function run(plan: Plan, onRound: (faults: number) => void): Promis
     }
     stage = { check: 'tick', from: now() };
     // A released replica reports nothing, and drops from a job's record what the others would go by.
-    if (plan.released === 0) await settleTicks(cluster);
+    if (plan.released === 0 && plan.jobs > 0) await settleTicks(cluster);
     stage = { check: 'leftover', from: now() };
     await windDown(cluster);
     await restartEveryServer(ensemble);

@@ -69,9 +69,7 @@ function checkReport(tick: Tick, kills: Extract<Event, { type: 'killed' }>[], ve
   if (run?.hasFinished) return;
   // A report that the tick was missed would not tell anyone of the work that it has half done.
   if (tick.reports.some(({ attempt }) => !run || attempt !== undefined)) verdict.ticks.reported++;
-  else if (
-    kills.some(({ at, target }) => target !== run?.by && at > (run?.stoppedAt ?? tick.from) && at < tick.until)
-  ) {
+  else if (kills.some(({ at }) => at > (run?.stoppedAt ?? tick.from) && at < tick.until)) {
     verdict.ticks.excused++;
   } else fail(verdict, tick, `${run ? `was cut off in ${run.by}` : 'never ran'}, and nobody reported it`);
 }

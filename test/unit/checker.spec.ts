@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { check } from '../chaos/checker';
 import { CounterStore } from '../chaos/counter-store';
 import type { Event, Mode } from '../chaos/history';
-import { explain } from '../chaos/report';
+import { countOverlappingFaults, explain } from '../chaos/report';
 
 interface Details {
   names?: string[];
@@ -10,15 +10,17 @@ interface Details {
   grantedAt?: number;
   toldAt?: number;
   token?: number;
+  tick?: number;
 }
 
 let holds = 0;
 
 function hold(by: string, from: number, until: number | undefined, details: Details = {}): Event[] {
-  const { names = ['x'], mode = 'exclusive', grantedAt = from, toldAt, token } = details;
+  const { names = ['x'], mode = 'exclusive', grantedAt = from, toldAt, token, tick } = details;
   const hold = holds++;
   const events: Event[] = [{ type: 'begin', at: from, by, hold, names, mode, grantedAt }];
   if (token !== undefined) events.push({ type: 'token', at: from, by, hold, token: String(token) });
+  if (tick !== undefined) events.push({ type: 'tick', at: from, by, hold, tick });
   if (toldAt !== undefined) events.push({ type: 'told', at: toldAt, by, hold, reason: 'expired' });
   if (until !== undefined) events.push({ type: 'end', at: until, by, hold, wasTold: toldAt !== undefined });
   return events;
@@ -162,6 +164,66 @@ describe('deletions', () => {
     expect(failed(deleted, states('disconnected', 'expired', 'connected'))).toEqual([]);
     expect(failed(deleted, killed('A', 1))).toEqual([]);
   });
+});
+
+describe('ticks', () => {
+  const ran = (by: string, tick: number, at = tick) => hold(by, at, at + 10, { tick });
+  const cutOff = (by: string, tick: number, at = tick) => hold(by, at, at + 10, { tick, toldAt: at + 5 });
+  const reported = (first: number, last: number, attempt?: number): Event => ({
+    type: 'reported',
+    at: 2900,
+    by: 'C',
+    job: 'x',
+    first,
+    last,
+    attempt,
+  });
+  /** Ticks 1000 and 3000 go well. Each test says what became of tick 2000. */
+  const around = (isInsistent: boolean): Event[] => [
+    { type: 'jobs', at: 0, by: 'suite', jobs: [{ name: 'x', period: 1000, offset: 0, longestRun: 10, isInsistent }] },
+    ...ran('C', 1000),
+    ...ran('C', 3000),
+    { type: 'ticks settled', at: 4000, by: 'suite', until: 4000 },
+  ];
+
+  it.each<[string, (Event | Event[])[], string[]]>([
+    ['ran once', [ran('A', 2000)], []],
+    ['ran twice', [ran('A', 2000), ran('B', 2000, 2100)], ['tick']],
+    ['was repeated after a loss', [cutOff('A', 2000), reported(2000, 2000, 1), ran('B', 2000, 2100)], ['tick']],
+    ['was missed in silence', [], ['tick']],
+    ['was missed and reported', [reported(2000, 2000)], []],
+    ['was missed, and another was reported', [reported(3000, 4000)], ['tick']],
+    ['was cut off in silence', [cutOff('A', 2000)], ['tick']],
+    ['was cut off and reported', [cutOff('A', 2000), reported(2000, 2000, 1)], []],
+    ['was cut off, and reported as missed', [cutOff('A', 2000), reported(2000, 2000)], ['tick']],
+    ['died in silence', [hold('A', 2000, undefined, { tick: 2000 }), killed('A', 2005)], ['tick']],
+    ['may have lost its report to a kill', [cutOff('A', 2000), killed('B', 2500)], []],
+    ['was cut off in silence, long before a kill', [cutOff('A', 2000), killed('B', 3500)], ['tick']],
+  ])('judges a tick that %s', (_, events, expected) => {
+    expect(failed(around(false), ...events)).toEqual(expected);
+  });
+
+  it.each<[string, (Event | Event[])[], string[]]>([
+    ['was repeated after a loss', [cutOff('A', 2000), ran('B', 2000, 2100)], []],
+    ['was cut off and only reported', [cutOff('A', 2000), reported(2000, 2000, 1)], ['tick']],
+    ['was missed and only reported', [reported(2000, 2000)], ['tick']],
+    ['used up its attempts', [cutOff('A', 2000), reported(2000, 2000, 3)], []],
+    ['had a fourth attempt', [2000, 2100, 2200, 2300].map((at) => cutOff('A', 2000, at)), ['tick']],
+  ])('judges an insistent tick that %s', (_, events, expected) => {
+    expect(failed(around(true), ...events)).toEqual(expected);
+  });
+});
+
+it('counts faults as overlapping only if they meet on one replica, or with one on the ensemble', () => {
+  const during = (name: string, target: string, from: number, until: number): Event[] => [
+    fault(name, target, from),
+    { type: 'healed', by: 'suite', fault: name, target, at: until },
+  ];
+  const count = (other: Event[]) => countOverlappingFaults(inOrder(during('pause', 'A', 0, 10), other));
+  expect(count(during('cut', 'A', 5, 15))).toBe(2);
+  expect(count(during('kill the leader', 'ensemble', 5, 6))).toBe(2);
+  expect(count(during('cut', 'B', 5, 15))).toBe(0);
+  expect(count(during('cut', 'A', 11, 15))).toBe(0);
 });
 
 it('reports an unexpected error', () => {
