@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { LockLostError } from '../errors';
 import type { HeldLock } from '../lock/held-lock';
 import type { Runtime } from '../runtime/runtime';
 import type { LockedMethod } from './locked-methods';
@@ -80,7 +81,12 @@ export class Enclosure {
     // The wrappers may have taken any time. No await may come between this check and the body.
     while (!lock.isReleased && lock.isInDoubt) await lock.settleDoubt();
     if (lock.lost) throw lock.signal.reason;
-    return lock.isReleased ? take(body) : body(lock, this);
+    if (lock.isReleased) return take(body);
+    const result = await body(lock, this);
+    // The wrappers must see the loss, so that a transaction rolls back and a cache keeps nothing.
+    while (!lock.isReleased && lock.isInDoubt) await lock.settleDoubt();
+    if (lock.lost) throw new LockLostError(lock.name, lock.lost, result);
+    return result;
   }
 
   private keepLockFor(call: Promise<unknown>): Promise<unknown> {

@@ -36,7 +36,9 @@ export function relayUnderLock(
       // Both, because the source may have released the lock early, and be running on.
       const stop = merge(fromEvent(lock.signal, 'abort'), fromEvent(left.signal, 'abort'));
       return new Promise<void>((complete, error) => {
-        defer(source).pipe(takeUntil(stop)).subscribe({ next, error, complete });
+        // A wrapper that shares the source among subscribers must not take a cut-off stream for a whole one.
+        const end = (): void => (enclosure && lock.signal.aborted ? error(lock.signal.reason) : complete());
+        defer(source).pipe(takeUntil(stop)).subscribe({ next, error, complete: end });
       }).finally(stopListening);
     };
     runLocked(relay, wait.signal).then(

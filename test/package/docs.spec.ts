@@ -1,11 +1,14 @@
 // Compiles the TypeScript samples of the README and docs/ against the built package. Each sample is a module of its
 // own. It may use the exports of LIBRARIES, and `locks`, without importing them, and must `declare` anything else.
-import { readdirSync, readFileSync } from 'node:fs';
+// The samples of PASTEABLE pages get no such help.
+import { readdirSync } from 'node:fs';
 import { resolve } from 'node:path';
 import ts from 'typescript';
 import { describe, expect, it } from 'vitest';
+import { type Sample, samplesOf } from '../support/samples';
 
 const PACKAGE = 'nestjs-zookeeper-lock';
+const PASTEABLE = ['README.md', 'docs/recipes.md'];
 const LIBRARIES = [
   ...['', '/testing', '/terminus', '/opentelemetry'].map((entry) => PACKAGE + entry),
   ...['common', 'core', 'schedule', 'terminus', 'testing'].map((name) => `@nestjs/${name}`),
@@ -22,21 +25,6 @@ const OPTIONS: ts.CompilerOptions = {
   skipLibCheck: true,
   noEmit: true,
 };
-
-interface Sample {
-  page: string;
-  /** The line of the opening fence. */
-  line: number;
-  code: string;
-}
-
-function samplesOf(page: string, markdown: string): Sample[] {
-  return [...markdown.matchAll(/^ *```(?:ts|typescript)\b.*\n([^]*?)^ *```/gm)].map((match) => ({
-    page,
-    line: markdown.slice(0, match.index).split('\n').length,
-    code: match[1]!,
-  }));
-}
 
 const parsedLibraries = new Map<string, ts.SourceFile | undefined>();
 
@@ -72,7 +60,8 @@ function findErrors(samples: Sample[]): string[] {
   const bare = compile(samples.map(({ code }) => code));
   const checker = bare.program.getTypeChecker();
   const { program, files } = compile(
-    bare.files.map((file) => {
+    bare.files.map((file, index) => {
+      if (PASTEABLE.includes(samples[index]!.page)) return file.text;
       const declares = (name: string) => checker.resolveName(name, file, ts.SymbolFlags.All, true) !== undefined;
       const needed = implicit.filter(([name]) => file.text.includes(name) && !declares(name));
       // After the sample, so that its line numbers stay.
@@ -92,10 +81,15 @@ describe('code samples', () => {
   it('compile, in the README and in docs/', () => {
     const files = [...readdirSync('.'), ...readdirSync('docs').map((name) => `docs/${name}`)];
     const pages = files.filter((file) => file.endsWith('.md'));
-    const samples = pages.flatMap((page) => samplesOf(page, readFileSync(page, 'utf8')));
+    const samples = pages.flatMap((page) => samplesOf(page));
 
     expect(samples).not.toHaveLength(0);
     expect(findErrors(samples)).toEqual([]);
+  });
+
+  it.each(PASTEABLE)('can be pasted from %s, with no stand-in for missing code', (page) => {
+    expect(samplesOf(page).flatMap(({ code }) => code.match(/^\s*declare .*/gm) ?? [])).toEqual([]);
+    expect(findErrors(samplesOf(page, '```ts\ncurrentLock();\n```'))).toEqual([expect.stringContaining('Cannot find')]);
   });
 
   it('are checked one by one, with errors reported at their line of the page', () => {

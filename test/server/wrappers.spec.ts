@@ -10,7 +10,21 @@ import {
   LockLostError,
   LockTimeoutError,
 } from 'nestjs-zookeeper-lock';
-import { catchError, defer, lastValueFrom, NEVER, Observable, of, retry, take, timeout, toArray } from 'rxjs';
+import {
+  catchError,
+  defer,
+  firstValueFrom,
+  shareReplay,
+  startWith,
+  lastValueFrom,
+  NEVER,
+  Observable,
+  of,
+  retry,
+  take,
+  timeout,
+  toArray,
+} from 'rxjs';
 import { beforeEach, describe, expect, it, vi } from 'vitest';
 import { copyMetadata } from '../../lib/nest/locked-methods';
 import { failureOf, gate, startApp, useZookeeper } from '../support/fixtures';
@@ -340,6 +354,18 @@ describe('the body stays locked', () => {
     expect(steps).toEqual(['acquired a', 'released a']);
   });
 
+  it('and its transaction does not commit, when the lock was lost while it ran', async () => {
+    const work = () => locks.revoke('a').then(() => 'result');
+    const { instance, locks } = await create(define(Wrap(transaction), {}, work));
+    const error = await failureOf(instance.run());
+    expect([error.code, error.result, steps]).toEqual(['LOCK_LOST', 'result', ['acquired a', 'begin', 'released a']]);
+  });
+
+  it('for no longer than holdTimeout', async () => {
+    const { instance } = await create(define(Wrap(transaction), { holdTimeout: 50 }, () => gate().opened));
+    expect(await failureOf(instance.run())).toBeInstanceOf(LockLostError);
+  });
+
   it.each([
     [false, expect.any(LockTimeoutError)],
     [true, 'inner'],
@@ -390,6 +416,24 @@ describe('around an Observable', () => {
         )
       ).values,
     ).toEqual([[1]]);
+  });
+
+  it('fails for those who share it, when the subscriber that holds the lock leaves', async () => {
+    let sharing!: Promise<unknown>;
+    const shareWithAnother: Around = (inner) => {
+      const shared = inner().pipe(shareReplay());
+      sharing = failureOf(lastValueFrom(shared));
+      return shared;
+    };
+    class Feed {
+      @Wrap(shareWithAnother)
+      @DistributedLock('a')
+      stream(): Observable<number> {
+        return NEVER.pipe(startWith(1));
+      }
+    }
+    await firstValueFrom((await create(Feed)).instance.stream());
+    expect(await sharing).toBeInstanceOf(LockLostError);
   });
 
   it('retries under the same lock', async () => {
