@@ -37,9 +37,7 @@ export class Enclosure {
   /** The one that the calling code is in, if it holds just these names. */
   static find(method: LockedMethod, runtime: Runtime, names: readonly string[]): Enclosure | undefined {
     const enclosure = enclosures.getStore()?.find((candidate) => candidate.method === method);
-    if (!enclosure?.isOpen || enclosure.runtime !== runtime || enclosure.isReleasedEarly) return undefined;
-    const held = enclosure.names;
-    return held.length === names.length && held.every((name, index) => name === names[index]) ? enclosure : undefined;
+    return enclosure?.covers(runtime, names) ? enclosure : undefined;
   }
 
   runWrapper(wrapper: Work): Promise<unknown> {
@@ -60,8 +58,11 @@ export class Enclosure {
     this.interruption = reason;
   }
 
-  private get isReleasedEarly(): boolean {
-    return this.lock.isReleased && !this.lock.lost;
+  private covers(runtime: Runtime, names: readonly string[]): boolean {
+    // A lost lock still counts: a retry must fail with it, not carry on in the same transaction under a new one.
+    const wasReleasedEarly = this.lock.isReleased && !this.lock.lost;
+    if (!this.isOpen || wasReleasedEarly || runtime !== this.runtime) return false;
+    return names.length === this.names.length && names.every((name, index) => name === this.names[index]);
   }
 
   private async hold(wrapper: Work, answerEarly: (outcome: Promise<unknown>) => void): Promise<unknown> {
