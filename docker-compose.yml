@@ -1,5 +1,4 @@
-# Three ZooKeeper servers and two replicas of the sample app, on http://127.0.0.1:3001 and :3002.
-name: nestjs-zookeeper-lock
+# Three ZooKeeper servers, PostgreSQL and two replicas of the sample app, on http://127.0.0.1:3001 and :3002.
 
 x-zookeeper: &zookeeper
   image: zookeeper:3.9
@@ -19,8 +18,9 @@ x-app: &app
   init: true
   environment:
     ZOOKEEPER_CONNECT: zk1:2181,zk2:2181,zk3:2181
-  volumes: [stock:/data]
+    DATABASE_URL: postgres://sample:sample@postgres:5432/sample
   depends_on:
+    postgres: { condition: service_healthy }
     zk1: { condition: service_healthy }
     zk2: { condition: service_healthy }
     zk3: { condition: service_healthy }
@@ -51,6 +51,17 @@ services:
     environment: { <<: *ensemble, ZOO_MY_ID: 3 }
     ports: ['127.0.0.1:2183:2181']
     volumes: [zk3-data:/data, zk3-log:/datalog]
+  postgres:
+    image: postgres:17
+    # No port is published, so only these containers can use this password.
+    environment: { POSTGRES_USER: sample, POSTGRES_PASSWORD: sample, POSTGRES_DB: sample }
+    volumes: [postgres-data:/var/lib/postgresql/data]
+    healthcheck:
+      # Over TCP: while the image sets the database up, a server that is about to stop answers on the Unix socket.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=sample]
+      interval: 5s
+      timeout: 5s
+      retries: 12
   app1:
     <<: *app
     hostname: app1
@@ -62,7 +73,7 @@ services:
 
 # ZooKeeper's data must last as long as the stock does: an empty ensemble starts its fencing tokens again.
 volumes:
-  stock:
+  postgres-data:
   zk1-data:
   zk1-log:
   zk2-data:

@@ -6,13 +6,12 @@ RUN npm ci --include=dev --no-audit --no-fund && npm run build:sample
 
 FROM node:22-bookworm-slim
 WORKDIR /app
-# Not pruned: in this repository Nest is a development dependency.
+# Not pruned: in this repository Nest and pg are development dependencies.
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/package.json ./
 COPY --from=build /app/dist dist
 COPY --from=build /app/build/sample-app build/sample-app
-RUN install -d -o node -g node /data
-ENV HOST=0.0.0.0 STOCK_FILE=/data/stock.jsonl
+ENV HOST=0.0.0.0
 USER node
 EXPOSE 3000
 CMD ["node", "build/sample-app/main.js"]

@@ -15,6 +15,7 @@ export class Arena {
   readonly janitor = new Janitor(this.scratchFolder);
   private readonly pools = new Map<Family, Promise<Worker>[]>();
   private readonly links = new Map<number, Promise<Link>>();
+  private readonly cleanUps: (() => unknown)[] = [];
   private redis?: Promise<string>;
 
   private constructor(
@@ -58,11 +59,16 @@ export class Arena {
     return worker;
   }
 
+  afterClose(cleanUp: () => unknown): void {
+    this.cleanUps.push(cleanUp);
+  }
+
   async close(): Promise<void> {
     await Promise.all([...this.pools.values()].flat().map(async (worker) => (await worker).stop()));
     this.janitor.dismiss();
     await this.zookeeper.stop();
     for (const link of this.links.values()) (await link).close();
+    for (const cleanUp of this.cleanUps) await cleanUp();
   }
 
   private get hasLinks(): boolean {

@@ -15,6 +15,7 @@ export const WORKLOADS: Workload[] = [
   ...LOOPBACK,
   TAKEOVER,
   ...FOOTPRINT,
+  // Last in its setup, because its scheduled job takes locks for as long as it runs.
   SAMPLE_APP,
   FOLDERS,
 ];

@@ -1,5 +1,4 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { startDatabase } from '../../scripts/demo/database';
 import { now } from '../clock';
 import { type Figures, percentile } from '../figures';
 import type { Arena } from '../harness/arena';
@@ -10,20 +9,18 @@ const ROUTES = { 'With the lock': 'orders', 'Without it': 'unlocked-orders' };
 const WARM_UP = { clients: 16, bursts: 4, seconds: 0.25 };
 
 class Shop {
-  private constructor(
-    private readonly address: string,
-    private readonly stockFile: string,
-  ) {}
+  private constructor(private readonly address: string) {}
 
   static async open(arena: Arena): Promise<Shop> {
-    const stockFile = join(arena.scratchFolder, 'stock.jsonl');
-    const connect = await arena.zookeeperAddress();
+    const database = await startDatabase();
+    arena.afterClose(() => database.stop());
+    const settings = { ZOOKEEPER_CONNECT: await arena.zookeeperAddress(), DATABASE_URL: database.url };
     const address = await startLocalServer(arena.janitor, (port) => ({
       program: process.execPath,
       args: ['build/sample-app/main.js'],
-      env: { HOST: '127.0.0.1', PORT: port, ZOOKEEPER_CONNECT: connect, STOCK_FILE: stockFile },
+      env: { ...settings, HOST: '127.0.0.1', PORT: port },
     }));
-    const shop = new Shop(address, stockFile);
+    const shop = new Shop(address);
     for (let burst = 0; burst < WARM_UP.bursts; burst++) {
       for (const route of Object.values(ROUTES)) await shop.order(route, WARM_UP.clients, WARM_UP.seconds);
     }
@@ -32,8 +29,6 @@ class Shop {
 
   /** Each client orders an item of its own, one request after another. */
   async order(route: string, clients: number, seconds: number): Promise<Figures> {
-    // The store reads its whole file for each request, so every run starts from an empty one.
-    writeFileSync(this.stockFile, '');
     const items = Array.from({ length: clients }, (_, client) => `item-${client}`);
     await Promise.all(items.map((item) => this.send('PUT', item, { quantity: 1e9 })));
 

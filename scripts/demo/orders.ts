@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Replica } from './replicas';
 
 const IN_STOCK = 10;
@@ -15,15 +16,17 @@ export async function showOrders(replicas: Replica[]): Promise<string[]> {
 }
 
 async function sell(replicas: Replica[], route: string): Promise<number> {
-  await replicas[0]!.json('PUT', '/stock/ticket', { quantity: IN_STOCK });
+  // A new item: an earlier run's row may carry a token from another ZooKeeper, and so refuse ours.
+  const item = `/stock/ticket-${randomUUID()}`;
+  await replicas[0]!.json('PUT', item, { quantity: IN_STOCK });
   const sales = await Promise.all(
-    replicas.flatMap((replica) => Array.from({ length: ORDERS_PER_REPLICA }, () => order(replica, route))),
+    replicas.flatMap((replica) => Array.from({ length: ORDERS_PER_REPLICA }, () => order(replica, `${item}/${route}`))),
   );
   return sales.filter(Boolean).length;
 }
 
-async function order(replica: Replica, route: string): Promise<boolean> {
-  const response = await replica.request('POST', `/stock/ticket/${route}`);
+async function order(replica: Replica, path: string): Promise<boolean> {
+  const response = await replica.request('POST', path);
   const body = await response.text();
   if (![SOLD, SOLD_OUT].includes(response.status)) throw new Error(`${replica.name} answered an order with ${body}`);
   return response.status === SOLD;

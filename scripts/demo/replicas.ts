@@ -1,6 +1,6 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor } from '../wait-for';
 import { cacheFolder } from '../zookeeper/cache';
@@ -49,29 +49,29 @@ export class Replica {
   }
 }
 
-/** Runs `work` against healthy replicas that share one stock file. */
-export async function withReplicas<T>(
+/** Starts replicas that share one database, and resolves once all are healthy. */
+export async function startReplicas(
   count: number,
-  connect: string,
-  work: (replicas: Replica[]) => Promise<T>,
-): Promise<T> {
+  settings: { ZOOKEEPER_CONNECT: string; DATABASE_URL: string },
+): Promise<{ replicas: Replica[]; stop: () => Promise<void> }> {
   const ports = await reservePorts(count);
-  const folder = mkdtempSync(join(cacheFolder('data'), 'demo-'));
-  const janitor = new Janitor(folder);
-  const settings = { ZOOKEEPER_CONNECT: connect, STOCK_FILE: join(folder, 'stock.jsonl') };
+  const janitor = new Janitor(mkdtempSync(join(cacheFolder('data'), 'demo-')));
   const replicas = Array.from(
     { length: count },
     (_, index) => new Replica(`replica ${index + 1}`, ports.first + index, settings),
   );
   for (const replica of replicas) janitor.watch(replica.process);
 
-  try {
-    await Promise.all(replicas.map((replica) => replica.healthy()));
-    return await work(replicas);
-  } finally {
+  const stop = async (): Promise<void> => {
     await Promise.all(replicas.map((replica) => replica.stop()));
-    rmSync(folder, { recursive: true });
     janitor.dismiss();
     ports.release();
+  };
+  try {
+    await Promise.all(replicas.map((replica) => replica.healthy()));
+  } catch (error) {
+    await stop();
+    throw error;
   }
+  return { replicas, stop };
 }

@@ -7,9 +7,9 @@ describe('the demo', () => {
 
   // Rejects unless the demo exits with 0.
   beforeAll(async () => {
-    const env = { ...process.env, ZOOKEEPER_CONNECT: '' };
+    const env = { ...process.env, ZOOKEEPER_CONNECT: '', DATABASE_URL: '' };
     ({ stdout: output } = await promisify(execFile)(process.execPath, ['build/scripts/demo/main.js'], { env }));
-  });
+  }, 120_000);
 
   it('has four replicas hold the lock for 1.8 s, one after another', () => {
     const holds = [...output.matchAll(/(replica \d) .*█.* (\d+)-(\d+) ms/g)].map(([, name, start, end]) => ({
@@ -23,6 +23,10 @@ describe('the demo', () => {
       expect(end - start).toBeGreaterThanOrEqual(1_790);
       expect(start).toBeGreaterThanOrEqual(holds[index - 1]?.end ?? 0);
     }
+  });
+
+  it('takes that lock as one ephemeral node, with no queue', () => {
+    expect(output).toContain('one ephemeral node, owned by 4 sessions in turn; no queue folder');
   });
 
   it('oversells without the lock, and sells exactly the stock with it', () => {

@@ -1,61 +1,63 @@
-import { randomUUID } from 'node:crypto';
-import { appendFileSync, mkdirSync } from 'node:fs';
-import { appendFile, readFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { Injectable, Logger, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
+import { DistributedLock } from 'nestjs-zookeeper-lock';
+import { Pool } from 'pg';
 
-interface Entry {
-  id: string;
-  item: string;
-  token?: string;
-  quantity?: number;
-}
+// Not "stock": DATABASE_URL may lead to a database that has a table of that name.
+const TABLE = 'zookeeper_lock_sample_stock';
 
-/**
- * Stands in for your database, and does what this does in SQL:
- *
- *     UPDATE stock SET quantity = $quantity, token = $token WHERE item = $item AND token <= $token
- *
- * The replicas append to one file on a local disk or Docker volume (not NFS). An append is atomic, and an entry counts
- * only if no entry before it has a larger token. So there is no gap between check and write for a pause to fall into.
- */
-export class StockStore {
-  constructor(private readonly file: string) {
-    mkdirSync(dirname(file), { recursive: true });
-    appendFileSync(file, '');
+/** Each method that takes a token gives undefined, and changes nothing, once the row has seen a larger one. */
+@Injectable()
+export class StockStore implements OnApplicationBootstrap, OnApplicationShutdown {
+  private readonly logger = new Logger(StockStore.name);
+
+  constructor(private readonly pool: Pool) {
+    // Without a listener, an idle connection that breaks would end the process.
+    pool.on('error', (error) => this.logger.warn(error.message));
   }
 
-  /** Given a token, first shuts out earlier holders: else one could still write between this read and our write. */
-  async read(item: string, token?: bigint): Promise<number> {
-    if (token !== undefined) await this.append(item, token);
-    const entries = await this.acceptedEntries(item);
-    return entries.findLast((entry) => entry.quantity !== undefined)?.quantity ?? 0;
+  // Replicas boot together, and PostgreSQL fails one of two such statements that run at once.
+  @DistributedLock('stock-table')
+  async onApplicationBootstrap(): Promise<void> {
+    await this.pool.query(
+      `CREATE TABLE IF NOT EXISTS ${TABLE} (item TEXT PRIMARY KEY, quantity INTEGER NOT NULL, fence BIGINT NOT NULL)`,
+    );
   }
 
-  /** Returns false, and changes nothing, if the store has seen a larger token. Without a token it is not fenced. */
-  async write(item: string, quantity: number, token?: bigint): Promise<boolean> {
-    const id = await this.append(item, token, quantity);
-    const entries = await this.acceptedEntries(item);
-    return entries.some((entry) => entry.id === id);
+  onApplicationShutdown(): Promise<void> {
+    return this.pool.end();
   }
 
-  private async append(item: string, token?: bigint, quantity?: number): Promise<string> {
-    const entry: Entry = { id: randomUUID(), item, token: token?.toString(), quantity };
-    await appendFile(this.file, `${JSON.stringify(entry)}\n`);
-    return entry.id;
+  /** Adds the item if it is new. */
+  set(item: string, quantity: number, token: bigint): Promise<number | undefined> {
+    return this.quantity(
+      `INSERT INTO ${TABLE} AS stock (item, fence, quantity) VALUES ($1, $2, $3)
+       ON CONFLICT (item) DO UPDATE SET fence = $2, quantity = $3 WHERE stock.fence <= $2 RETURNING quantity`,
+      [item, token, quantity],
+    );
   }
 
-  private async acceptedEntries(item: string): Promise<Entry[]> {
-    // What follows the last newline is nothing, or a line that is still being written.
-    const lines = (await readFile(this.file, 'utf8')).split('\n').slice(0, -1);
-    const accepted: Entry[] = [];
-    let largestToken = 0n;
-    for (const line of lines) {
-      const entry = JSON.parse(line) as Entry;
-      const token = BigInt(entry.token ?? largestToken);
-      if (entry.item !== item || token < largestToken) continue;
-      largestToken = token;
-      accepted.push(entry);
-    }
-    return accepted;
+  /** Records the token, or an earlier holder could still write between this read and our write. */
+  read(item: string, token: bigint): Promise<number | undefined> {
+    const sql = `UPDATE ${TABLE} SET fence = $2 WHERE item = $1 AND fence <= $2 RETURNING quantity`;
+    return this.quantity(sql, [item, token]);
+  }
+
+  /** Follows a `read` with the same token. */
+  write(item: string, quantity: number, token: bigint): Promise<number | undefined> {
+    const sql = `UPDATE ${TABLE} SET quantity = $3 WHERE item = $1 AND fence = $2 RETURNING quantity`;
+    return this.quantity(sql, [item, token, quantity]);
+  }
+
+  readUnfenced(item: string): Promise<number | undefined> {
+    return this.quantity(`SELECT quantity FROM ${TABLE} WHERE item = $1`, [item]);
+  }
+
+  writeUnfenced(item: string, quantity: number): Promise<number | undefined> {
+    return this.quantity(`UPDATE ${TABLE} SET quantity = $2 WHERE item = $1 RETURNING quantity`, [item, quantity]);
+  }
+
+  private async quantity(sql: string, values: unknown[]): Promise<number | undefined> {
+    const { rows } = await this.pool.query<{ quantity: number }>(sql, values);
+    return rows[0]?.quantity;
   }
 }
