@@ -3,8 +3,8 @@ import { startApplication } from '../application';
 
 async function main(connect: string | undefined): Promise<void> {
   // Loading the package is part of what it adds.
-  const library = (): typeof import('nestjs-zookeeper-lock') => require('nestjs-zookeeper-lock');
-  const app = await startApplication({ imports: connect ? [library().ZookeeperLockModule.forRoot({ connect })] : [] });
+  const library = (): typeof import('../lock-module') => require('../lock-module');
+  const app = await startApplication({ imports: connect ? [library().lockModule(connect)] : [] });
   console.log(JSON.stringify({ time: performance.now() }));
   await app.close();
 }

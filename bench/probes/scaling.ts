@@ -1,9 +1,10 @@
 // Prints the time and memory that a number of waiters, or of held locks, costs a new process. Needs --expose-gc.
 import { execFileSync } from 'node:child_process';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { ZookeeperLockModule, ZookeeperLockService } from 'nestjs-zookeeper-lock';
+import { ZookeeperLockService } from 'nestjs-zookeeper-lock';
 import { startApplication } from '../application';
 import type { Figures } from '../figures';
+import { lockModule } from '../lock-module';
 
 /** Builds up `count` of something, and returns what winds them down. */
 type Load = (locks: ZookeeperLockService, count: number) => Promise<() => Promise<unknown>>;
@@ -58,7 +59,7 @@ async function measure(locks: ZookeeperLockService, load: Load, count: number): 
 }
 
 async function main([connect, loadName, warmUpCount, count]: string[]): Promise<void> {
-  const app = await startApplication({ imports: [ZookeeperLockModule.forRoot({ connect })] });
+  const app = await startApplication({ imports: [lockModule(connect!)] });
   const run = (size?: string): Promise<Figures> =>
     measure(app.get(ZookeeperLockService), LOADS[loadName as LoadName], Number(size));
   // Cold code would inflate the smaller size, and so hide growth.

@@ -4,11 +4,11 @@ import {
   type Lock,
   type LockName,
   type LockOptions,
-  ZookeeperLockModule,
   ZookeeperLockService,
 } from 'nestjs-zookeeper-lock';
 import { startApplication } from '../application';
 import type { Job } from '../job';
+import { lockModule } from '../lock-module';
 import type { Section, WithLock } from './callers';
 import { profileForkedChildren } from './profile';
 import { serve } from './serve';
@@ -41,7 +41,7 @@ function afterToken(section: Section): (lock: Lock) => Promise<void> {
 void serve(async (connect) => {
   const profileFolder = process.argv[3];
   if (profileFolder) profileForkedChildren(profileFolder);
-  const app = await startApplication({ imports: [ZookeeperLockModule.forRoot({ connect })], providers: [Decorated] });
+  const app = await startApplication({ imports: [lockModule(connect)], providers: [Decorated] });
   const decorated = app.get(Decorated);
   return (job) =>
     job.contestant === 'decorator'
