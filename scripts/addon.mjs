@@ -4,7 +4,7 @@
 // It is the package's `preinstall` script, because npm runs those of all packages before any `install` script.
 // zookeeper's own then finds the addon built.
 import { spawnSync } from 'node:child_process';
-import { readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { chmodSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 
@@ -48,3 +48,7 @@ if (isInstalled && !isBuilt) {
   patch(join(folder, 'src/node-zk.cpp'));
   compile(folder);
 }
+
+// The commands must be executable when they are packed, or pnpm makes them so. It then caches that change as this
+// script's whole result, and on later installs skips the script and leaves the addon unbuilt.
+for (const command of Object.values(require('../package.json').bin)) succeeds(() => chmodSync(command, 0o755));

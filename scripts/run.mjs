@@ -43,10 +43,10 @@ if (!packagesAreInstalled()) {
   console.error('Installing npm packages');
   await runOrExit('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error']);
 }
-// Every time: a compile may have been interrupted, or made for another version of Node.
-await runOrExit('npm', ['run', '--silent', 'build:addon']);
 for (const { script, label } of TASKS[name].builds) {
   console.error(`Building ${label}`);
   await runOrExit('npm', ['run', '--silent', script]);
 }
+// Every time: a compile may have been interrupted, or made for another version of Node.
+await runOrExit('npm', ['run', '--silent', 'build:addon']);
 await runOrExit(process.execPath, [...TASKS[name].args, ...taskArgs]);
