@@ -11,6 +11,7 @@ export interface Call {
   readonly reentrant: boolean;
   readonly waitTimeout: number;
   readonly retryInterval: number;
+  readonly holdTimeout: number;
   readonly signal?: AbortSignal;
   /** `Class.method`, for a call through the decorator. */
   readonly method?: string;

@@ -11,7 +11,10 @@ export interface Scope {
 const scopes = new AsyncLocalStorage<Scope>();
 
 export function runInScope<T>(scope: Scope, work: (lock: HeldLock) => T): T {
-  return scopes.run(scope, work, scope.lock);
+  return scopes.run(scope, () => {
+    scope.lock.adoptContext();
+    return work(scope.lock);
+  });
 }
 
 /** The innermost scope, from this one outwards, whose lock has not been released. */
@@ -24,9 +27,15 @@ export function currentScope(): Scope | undefined {
   return heldScope(scopes.getStore());
 }
 
+/** The locks that are still held by this handler and those around it, innermost first. */
+export function enclosingLocks(innermost: Scope | undefined): HeldLock[] {
+  const locks: HeldLock[] = [];
+  for (let scope = heldScope(innermost); scope; scope = heldScope(scope.outer)) locks.push(scope.lock);
+  return locks;
+}
+
 export function runsUnder(lock: HeldLock): boolean {
-  for (let scope = currentScope(); scope; scope = scope.outer) if (scope.lock === lock) return true;
-  return false;
+  return enclosingLocks(currentScope()).includes(lock);
 }
 
 /**

@@ -1,10 +1,11 @@
+import { AsyncResource } from 'node:async_hooks';
 import { LockLostError } from '../errors';
 import type { Reply, Request } from '../zookeeper/client';
 import { monotonicNow } from '../zookeeper/clock';
-import type { Grant } from './local/grant';
+import { type Call, nameOf } from './call';
+import { type Grant, releaseAll } from './local/grant';
 import type { Lock } from './lock';
 import { RELEASED } from './recipes/owned-node';
-import { jointToken } from './local/turn';
 
 export interface LockOwner {
   onLost(lock: HeldLock, reason: string): void;
@@ -13,89 +14,76 @@ export interface LockOwner {
 
 /** The handle that a caller gets: one grant for each of its names. */
 export class HeldLock implements Lock {
-  /** Why it can no longer be relied on. */
-  lost?: string;
-  isReleased = false;
-  #tick?: Date;
+  readonly name: string;
   readonly acquiredAt = monotonicNow();
   // Truly private, so that logging or serialising a handle cannot reach the session and its credentials.
   readonly #grants: readonly Grant[];
   readonly #owner: LockOwner;
+  #phase: 'held' | 'released' = 'held';
+  #lost?: string;
+  #tick?: Date;
+  #hasToken = false;
+  #context?: AsyncResource;
   #controller?: AbortController;
+  #holdTimer?: NodeJS.Timeout;
   #releasing?: Promise<void>;
 
-  constructor(
-    readonly name: string,
-    grants: readonly Grant[],
-    owner: LockOwner,
-  ) {
+  constructor(call: Call, grants: readonly Grant[], owner: LockOwner) {
+    this.name = nameOf(call);
     this.#grants = grants;
     this.#owner = owner;
+    const onLost = (reason: string): void => this.#lose(reason);
     for (const grant of grants) {
-      grant.onLost = (reason) => this.#lose(reason);
-      this.lost ??= grant.turn.node.lost;
+      const lost = grant.listenForLoss(onLost);
+      this.#lost ??= lost;
     }
   }
 
-  get grants(): readonly Grant[] {
-    return this.#grants;
+  /** Why it can no longer be relied on. */
+  get lost(): string | undefined {
+    return this.#lost;
   }
 
-  get signal(): AbortSignal {
-    if (!this.#controller) {
-      this.#controller = new AbortController();
-      if (this.lost) this.interrupt(this.lost);
-    }
-    return this.#controller.signal;
+  get isReleased(): boolean {
+    return this.#phase === 'released';
+  }
+
+  /** A pause has left it open whether the lock is still held. `settleDoubt` finds out. */
+  get isInDoubt(): boolean {
+    return !this.#lost && this.#grants.some(hasStaleLease);
+  }
+
+  get wasAskedForToken(): boolean {
+    return this.#hasToken;
+  }
+
+  /** What its nodes count against the session's limit. */
+  get bytes(): number {
+    return this.#grants.reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
   get tick(): Date | undefined {
     return this.#tick;
   }
 
-  markAsRunOf(tick: Date): void {
-    this.#tick = tick;
-  }
-
-  /** Writes to the first name's node. Tells which node that is, and ZooKeeper's time at the write. */
-  async stamp(): Promise<{ path: string; czxid: number; mtime: number }> {
-    const { turn } = this.#grants[0]!;
-    const { czxid, mtime } = await turn.stamp();
-    return { path: turn.node.facts.path, czxid, mtime };
-  }
-
-  /** Sends a request in the lock's session until it is answered. Rejects once the lock is lost or released. */
-  ask(request: Request): Promise<Reply> {
-    return this.#grants[0]!.turn.node.ask(request);
-  }
-
-  /** Aborts the signal. The lock stays held. */
-  interrupt(reason: string): void {
-    (this.#controller ??= new AbortController()).abort(new LockLostError(this.name, reason));
-  }
-
-  /** A pause has left it open whether the lock is still held. `settleDoubt` finds out. */
-  get isInDoubt(): boolean {
-    return !this.lost && this.#grants.some(hasStaleLease);
-  }
-
-  async settleDoubt(): Promise<void> {
-    await this.#grants.find(hasStaleLease)?.turn.node.session.lease.confirm();
-  }
-
-  isOwnedBy(owner: LockOwner): boolean {
-    return this.#owner === owner;
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      if (this.#lost) this.interrupt(this.#lost);
+    }
+    return this.#controller.signal;
   }
 
   fencingToken(): Promise<bigint> {
-    const token = this.#whileHeld(() => this.#token());
+    this.#hasToken = true;
+    const token = this.#whileHeld(() => this.#grants[0]!.tokenWith(this.#grants.slice(1)));
     // A handler may ask early and return without the answer. That must not end the process as an unhandled rejection.
     token.catch(() => {});
     return token;
   }
 
   async assertHeld(): Promise<void> {
-    await this.#whileHeld(() => Promise.all(this.#grants.map(({ turn }) => turn.node.verify())));
+    await this.#whileHeld(() => Promise.all(this.#grants.map((grant) => grant.verify())));
   }
 
   release(): Promise<void> {
@@ -106,28 +94,63 @@ export class HeldLock implements Lock {
     return this.release();
   }
 
+  /** From now on, news of a loss is given in the current async context, not in that of whoever noticed it. */
+  adoptContext(): void {
+    this.#context = new AsyncResource('Lock');
+  }
+
+  /** After this long, calls back, and then takes the lock away whether or not its handler has ended. */
+  limitTo(holdTimeout: number, onTimeUp?: (error: LockLostError) => void): void {
+    if (holdTimeout === Infinity) return;
+    this.#holdTimer = setTimeout(() => {
+      const reason = this.#lost ?? `it was held for longer than its holdTimeout of ${holdTimeout} ms`;
+      onTimeUp?.(new LockLostError(this.name, reason));
+      for (const grant of this.#grants) grant.lose(reason);
+      void this.release();
+    }, holdTimeout);
+  }
+
+  /** Aborts the signal. The lock stays held. */
+  interrupt(reason: string): void {
+    const controller = (this.#controller ??= new AbortController());
+    this.#inContext(() => controller.abort(new LockLostError(this.name, reason)));
+  }
+
+  async settleDoubt(): Promise<void> {
+    await this.#grants.find(hasStaleLease)?.confirmLease();
+  }
+
+  /** With two applications in a process, the same path may be another ZooKeeper's. Hence the owner. */
+  grantFor(path: string, owner: LockOwner): Grant | undefined {
+    return owner === this.#owner ? this.#grants.find((grant) => grant.isFor(path)) : undefined;
+  }
+
+  markAsRunOf(tick: Date): void {
+    this.#tick = tick;
+  }
+
+  /** Writes to the first name's node. Tells which node that is, and ZooKeeper's time at the write. */
+  async stamp(): Promise<{ path: string; czxid: number; mtime: number }> {
+    this.#expectHeld();
+    return this.#grants[0]!.stamp();
+  }
+
+  /** Sends a request in the lock's session until it is answered. Rejects once the lock is lost or released. */
+  async ask(request: Request): Promise<Reply> {
+    this.#expectHeld();
+    return this.#grants[0]!.ask(request);
+  }
+
   async #release(): Promise<void> {
     // A subscriber may call release() again before the first call has returned.
     if (this.isReleased) return;
-    this.isReleased = true;
-    const grants = this.#grants;
+    this.#phase = 'released';
+    clearTimeout(this.#holdTimer);
     while (this.isInDoubt) await this.settleDoubt();
-    const removal = grants.length === 1 ? grants[0]!.release() : releaseAll(grants);
+    const removal = releaseAll(this.#grants);
     if (removal) await removal;
-    for (const grant of grants) grant.onLost = undefined;
+    for (const grant of this.#grants) grant.listenForLoss(ignore);
     this.#owner.onReleased(this);
-  }
-
-  #token(): Promise<bigint> {
-    const hosts = this.#grants.map(({ host }) => host);
-    const known = hosts[0]!.token;
-    if (known && hosts.every(({ token }) => token === known)) return known;
-    const token = hosts.length === 1 ? hosts[0]!.turn.nextToken() : jointToken(hosts.map(({ turn }) => turn));
-    for (const host of hosts) host.token = token;
-    token.catch(() => {
-      for (const host of hosts) if (host.token === token) host.token = undefined;
-    });
-    return token;
   }
 
   async #whileHeld<T>(ask: () => Promise<T>): Promise<T> {
@@ -144,21 +167,24 @@ export class HeldLock implements Lock {
   }
 
   #expectHeld(): void {
-    if (this.lost || this.isReleased) throw new Error(this.lost ?? RELEASED);
+    if (this.#lost || this.isReleased) throw new Error(this.#lost ?? RELEASED);
   }
 
   #lose(reason: string): void {
-    if (this.lost) return;
-    this.lost = reason;
+    if (this.#lost) return;
+    this.#lost = reason;
     if (this.#controller) this.interrupt(reason);
-    this.#owner.onLost(this, reason);
+    this.#inContext(() => this.#owner.onLost(this, reason));
+  }
+
+  #inContext(work: () => void): void {
+    if (this.#context) this.#context.runInAsyncScope(work);
+    else work();
   }
 }
 
-function hasStaleLease({ turn }: Grant): boolean {
-  return !turn.node.session.lease.isFresh;
+function hasStaleLease(grant: Grant): boolean {
+  return grant.hasStaleLease;
 }
 
-export function releaseAll(grants: readonly Grant[]): Promise<unknown> {
-  return Promise.all(grants.map(async (grant) => grant.release()));
-}
+function ignore(): void {}

@@ -94,7 +94,7 @@ it('keeps its lease while ZooKeeper refuses its writes elsewhere', async () => {
   const { locks } = await startApp({ connect: zookeeper().connect, rootPath: '/mine', sessionTimeout: 2000 });
   const held = await locks.acquire('a');
   for (const until = Date.now() + 2500; Date.now() < until;) {
-    await expect(locks.acquire('a', { rootPath: '/locks' })).rejects.toThrow('NoAuth');
+    expect((await failureOf(locks.acquire('a', { rootPath: '/locks' }))).detail).toContain('NoAuth');
   }
   expect(held.signal.aborted).toBe(false);
 });

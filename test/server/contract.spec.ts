@@ -82,7 +82,7 @@ describe.each(Object.entries(backends))('on %s', (_, start) => {
       const held = await elsewhere('a', kind);
       const never = () => expect.unreachable();
       const timeout = await failureOf(locks.withLock('a', never, { ...kind, waitTimeout: 30 }));
-      expect(timeout).toMatchObject({ code: 'LOCK_TIMEOUT', message: 'Lock "a" is taken: gave up after 30 ms' });
+      expect(timeout).toMatchObject({ code: 'LOCK_TIMEOUT', detail: 'Lock "a" is taken: gave up after 30 ms' });
       const controller = new AbortController();
       const waiting = times(20, () => failureOf(locks.withLock('a', never, { ...kind, signal: controller.signal })));
       controller.abort('enough');
@@ -173,7 +173,7 @@ describe.each(Object.entries(backends))('on %s', (_, start) => {
     names.push('語'.repeat(512));
     for (const name of names) expect(await locks.tryAcquire(name)).not.toBeNull();
     expect((await locks.list()).map(({ name }) => name).sort()).toEqual(names.sort());
-    for (const bad of ['', 'x'.repeat(513), 7, undefined, null, {}, [], ['a', ''], times(1001, String)]) {
+    for (const bad of ['', 'x'.repeat(513), 7.5, undefined, null, {}, [], ['a', ''], times(1001, String)]) {
       await expect(locks.acquire(bad as never)).rejects.toThrow(InvalidLockNameError);
     }
   });

@@ -68,8 +68,15 @@ describe.each<[string, LockOptions]>([
     expect(held.signal.aborted).toBe(false);
   });
 
-  it.each(['dropNextReply', 'dropNextRequest'] as const)('is granted once after %s of its create', async (fault) => {
+  it.each([
+    ['dropNextReply', 'first'],
+    ['dropNextReply', 'second'],
+    ['dropNextRequest', 'first'],
+    ['dropNextRequest', 'second'],
+  ] as const)('is granted once after %s of a create, on its %s use', async (fault, use) => {
     const { locks, proxy } = await startPair();
+    // In a queue, the first use begins with the create of the folder.
+    if (use === 'second') await locks.withLock('a', () => {}, kind);
     const dropped = proxy[fault]('create');
     await locks.withLock('a', async () => expect((await zookeeper().stats()).ephemerals).toBe(1), kind);
     await dropped;
@@ -78,6 +85,7 @@ describe.each<[string, LockOptions]>([
 
   it('leaves no node when the caller gives up while the outcome of its create is unknown', async () => {
     const { locks, proxy, states } = await startPair();
+    await locks.withLock('a', () => {}, kind);
     const controller = new AbortController();
     void proxy.dropNextReply('create').then(() => {
       proxy.refuse();

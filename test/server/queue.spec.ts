@@ -1,10 +1,8 @@
 import { expect, it } from 'vitest';
-import { FAST_REAPING } from '../../scripts/zookeeper/launcher';
-import { expectNothingLeft, proxyTo, startApp, times, useZookeeper } from '../support/fixtures';
+import { proxyTo, startApp, times, useZookeeper } from '../support/fixtures';
 import { Code, NodeKind, startOutsider } from '../support/outsider';
-import { startReplica } from '../support/replica';
 
-const zookeeper = useZookeeper({ jvmArgs: [FAST_REAPING] });
+const zookeeper = useZookeeper({ stock: true });
 let rootCount = 0;
 
 async function start() {
@@ -12,32 +10,6 @@ async function start() {
   const [{ locks, logs }, outsider] = await Promise.all([startApp(options), startOutsider(options.connect)]);
   return { locks, logs, outsider, options, root: options.rootPath };
 }
-
-it.each([{}, { fair: true }, { shared: true }, { permits: 2 }])(
-  'leaves nothing of 10,000 names (%j)',
-  async (kind) => {
-    const { locks, outsider, root } = await start();
-    let next = 0;
-    const caller = async () => {
-      while (next < 10_000) await locks.withLock(`name${next++}`, () => {}, kind);
-    };
-    await Promise.all(times(64, caller));
-    await expect.poll(async () => (await outsider.children(root)).length, { timeout: 60_000, interval: 250 }).toBe(0);
-    await expectNothingLeft(zookeeper());
-  },
-  180_000,
-);
-
-it('leaves no folder after a crash', async () => {
-  const { outsider, options, root } = await start();
-  const replica = await startReplica(options);
-  await replica.run(async ({ locks }) => {
-    await locks.acquire('held', { shared: true });
-    for (let index = 0; index < 500; index++) void locks.acquire(`entering${index}`, { fair: true });
-  });
-  await replica.kill();
-  await expect.poll(() => outsider.children(root)).toEqual([]);
-});
 
 it('wakes only the next process when a fair holder releases', async () => {
   const { locks, options } = await start();

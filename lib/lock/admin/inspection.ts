@@ -1,7 +1,8 @@
-import { Code, expectOk, HEARTBEAT, type Stat } from '../../zookeeper/client';
+import { Code, expectOk, HEARTBEAT, type Reply, type Request, type Stat } from '../../zookeeper/client';
 import type { Session } from '../../zookeeper/session';
 import { lockPath, parseHolderData } from '../format/layout';
 import { unescapeName } from '../format/names';
+import { mapLimited } from '../map-limited';
 import { countHolders, type Mode, parseQueue } from '../recipes/queue-rule';
 
 /** A holder of a lock, or a waiter with a place in its queue. */
@@ -35,42 +36,68 @@ export interface Sighting {
   stat?: Stat;
 }
 
+/** Half of the session's open requests, so that a large listing leaves room for locks. */
+const PARALLEL_READS = 256;
+
+/** A node in a queue, which has not been read yet. */
+interface Place {
+  node: string;
+  mode: Mode;
+  holds: boolean;
+}
+
 export async function inspectLock(session: Session, root: string, name: string): Promise<LockInfo> {
   return toInfo(name, await survey(session, lockPath(root, name)));
 }
 
 export async function listLocks(session: Session, root: string): Promise<LockInfo[]> {
   await catchUp(session);
-  const { children = [] } = expectOk(await session.send(['children', root]), root, Code.NoNode);
+  const { children = [] } = expectOk(await ask(session, ['children', root]), root, Code.NoNode);
   const segments = children.filter((segment) => !segment.startsWith('.')).sort();
-  const locks = await Promise.all(
-    segments.map(async (segment) => toInfo(unescapeName(segment), await surveyNow(session, `${root}/${segment}`))),
+  const paths = segments.map((segment) => `${root}/${segment}`);
+  const surveys = await surveyAll(session, paths);
+  return segments.flatMap((segment, index) =>
+    surveys[index]!.length > 0 ? toInfo(unescapeName(segment), surveys[index]!) : [],
   );
-  return locks.filter(({ holders, waiters }) => holders.length + waiters.length > 0);
 }
 
 /** Every node that takes part in the lock at this path. */
 export async function survey(session: Session, path: string): Promise<Sighting[]> {
   await catchUp(session);
-  return surveyNow(session, path);
+  return (await surveyAll(session, [path]))[0]!;
+}
+
+/** Rides out throttling and a quick reconnect, but not an outage. */
+export async function ask(session: Session, request: Request): Promise<Reply> {
+  return (await session.whileAnswering(session.persist(request))) ?? { code: Code.ConnectionLoss };
 }
 
 /** A read alone could come from a server that lags. */
 async function catchUp(session: Session): Promise<void> {
-  expectOk(await session.send(HEARTBEAT), HEARTBEAT[1], Code.NoNode);
+  expectOk(await ask(session, HEARTBEAT), HEARTBEAT[1], Code.NoNode);
 }
 
-async function surveyNow(session: Session, path: string): Promise<Sighting[]> {
-  const node = await sight(session, path, 'exclusive', true);
-  if (node?.stat?.owner !== 'none') return node ? [node] : [];
-  const queue = parseQueue(expectOk(await session.send(['children', path]), path, Code.NoNode).children ?? []);
-  const holders = countHolders(queue);
-  const entries = queue.map((entry, place) => sight(session, `${path}/${entry.node}`, entry.mode, place < holders));
-  return (await Promise.all(entries)).filter((entry) => entry !== undefined);
+/** In two passes, because reading each folder's entries as it is found would multiply the open requests. */
+async function surveyAll(session: Session, paths: readonly string[]): Promise<Sighting[][]> {
+  const surveys: Sighting[][] = paths.map(() => []);
+  const entries: (Place & { lock: number })[] = [];
+  await mapLimited([...paths.entries()], PARALLEL_READS, async ([lock, path]) => {
+    const node = await sight(session, { node: path, mode: 'exclusive', holds: true });
+    if (node && node.stat?.owner !== 'none') surveys[lock]!.push(node);
+    if (!node?.stat?.numChildren) return;
+    const queue = parseQueue(expectOk(await ask(session, ['children', path]), path, Code.NoNode).children ?? []);
+    const holders = countHolders(queue);
+    queue.forEach(({ node, mode }, place) =>
+      entries.push({ lock, node: `${path}/${node}`, mode, holds: place < holders }),
+    );
+  });
+  const sightings = await mapLimited(entries, PARALLEL_READS, (entry) => sight(session, entry));
+  sightings.forEach((sighting, index) => sighting && surveys[entries[index]!.lock]!.push(sighting));
+  return surveys;
 }
 
-async function sight(session: Session, node: string, mode: Mode, holds: boolean): Promise<Sighting | undefined> {
-  const { code, data, stat } = expectOk(await session.send(['get', node, false]), node, Code.NoNode, Code.NoAuth);
+async function sight(session: Session, { node, mode, holds }: Place): Promise<Sighting | undefined> {
+  const { code, data, stat } = expectOk(await ask(session, ['get', node, false]), node, Code.NoNode, Code.NoAuth);
   if (code === Code.NoNode) return undefined;
   return {
     participant: { node, mode, since: stat && new Date(stat.ctime), ...parseHolderData(data) },

@@ -1,14 +1,20 @@
 import { LockTimeoutError } from '../../errors';
-import { ANY_VERSION, Code, expectOk, NodeKind } from '../../zookeeper/client';
+import { ANY_VERSION, Code, expectOk, ZnodeError } from '../../zookeeper/client';
 import { monotonicNow } from '../../zookeeper/clock';
 import type { Session } from '../../zookeeper/session';
-import { type Participant, type Sighting, survey } from './inspection';
+import { ask, type Participant, type Sighting, survey } from './inspection';
 import { lockPath, revocationPath } from '../format/layout';
+import { mapLimited } from '../map-limited';
+import type { OwnedNode } from '../recipes/owned-node';
+import { tryMark } from '../recipes/try-create';
 import { Wakeup } from '../../zookeeper/wakeup';
 
 /** A holder looks for a revocation only after a while, so a shorter wait would fail by design. */
 const MIN_WAIT = 1000;
 const RENEWAL_INTERVAL = 1000;
+const PARALLEL_REVOCATIONS = 256;
+/** A process that is full of stuck locks must still be able to revoke them. */
+const MARKER_RANK = 1;
 
 /**
  * Asks the present holders to give up, and resolves with them once they have. We delete nothing: by the time a delete
@@ -20,7 +26,9 @@ export async function revokeLock(session: Session, root: string, name: string, w
     throw new LockTimeoutError(name, 'another kind of client holds it, and cannot be asked to give it up');
   }
   const deadline = monotonicNow() + Math.max(wait, MIN_WAIT);
-  const outcomes = await Promise.all(holders.map((holder) => askToGiveUp(session, root, holder, deadline)));
+  const outcomes = await mapLimited(holders, PARALLEL_REVOCATIONS, (holder) =>
+    askToGiveUp(session, root, holder, deadline),
+  );
   if (outcomes.includes(false)) throw new LockTimeoutError(name, 'its holder did not respond to the revocation');
   return holders.map(({ participant }) => participant);
 }
@@ -28,22 +36,26 @@ export async function revokeLock(session: Session, root: string, name: string, w
 async function askToGiveUp(session: Session, root: string, holder: Sighting, deadline: number): Promise<boolean> {
   const { node } = holder.participant;
   const { czxid } = holder.stat!;
-  const marker = revocationPath(root, czxid);
   const wakeup = new Wakeup();
+  let marking: Promise<OwnedNode | undefined> | undefined;
   try {
-    while (monotonicNow() < deadline) {
-      // Made anew each round, because another revoker that gives up deletes it.
-      const created = expectOk(await session.send(['create', marker, '', NodeKind.Ephemeral]), root, Code.NodeExists);
-      // The write wakes the holder. On a successor it does no harm: the marker is not for it.
-      if (created.code === Code.Ok) void session.send(['set', node, holder.data ?? '', ANY_VERSION]);
+    do {
+      // Each round until the marker is ours, because another revoker that gives up deletes its own.
+      if (!(await marking)) {
+        marking = tryMark(session, root, revocationPath(root, czxid), MARKER_RANK);
+        const outcome = await session.whileAnswering(marking.then((marker) => ({ marker })));
+        if (!outcome) throw new ZnodeError(Code.ConnectionLoss, root);
+        // The write wakes the holder. On a successor it does no harm: the marker is not for it.
+        if (outcome.marker) await ask(session, ['set', node, holder.data ?? '', ANY_VERSION]);
+      }
       session.watch(node, wakeup.ring);
-      const { stat } = expectOk(await session.send(['get', node, true]), node, Code.NoNode);
+      const { stat } = expectOk(await ask(session, ['get', node, true]), node, Code.NoNode);
       if (stat?.czxid !== czxid) return true;
       await wakeup.sleep(Math.min(deadline - monotonicNow(), RENEWAL_INTERVAL));
-    }
+    } while (monotonicNow() < deadline);
     return false;
   } finally {
     session.unwatch(node, wakeup.ring);
-    await session.whileAnswering(session.persist(['delete', marker]));
+    if (marking) await session.whileAnswering(marking.then((marker) => marker?.remove()).catch(() => {}));
   }
 }

@@ -4,6 +4,7 @@ import {
   Code,
   expectOk,
   HEARTBEAT,
+  isInconclusive,
   type Reply,
   type Request,
   type Stat,
@@ -13,10 +14,12 @@ import { monotonicNow } from '../../zookeeper/clock';
 import type { Leaseholder } from '../../zookeeper/lease';
 import type { Session } from '../../zookeeper/session';
 import { revocationPath } from '../format/layout';
+import type { Allowance } from './admission';
 
 /** A hold shorter than this is over before a person could delete its node, and is spared the requests that check. */
-const LONG_HOLD = 100;
+export const BRIEF_HOLD = 100;
 const REFUSED_DELETE_RETRY = 1000;
+const MAX_THROTTLED_PAUSE = 100;
 export const RELEASED = 'it was released';
 const DELETED = 'its node was deleted by someone else';
 
@@ -29,39 +32,49 @@ export interface NodeFacts {
   isQueueEntry: boolean;
   /** When the create was sent, on the monotonic clock. */
   createdAt: number;
+  allowance: Allowance;
+  /** Called just before the delete is sent. */
+  beforeRemoval?: (() => void) | undefined;
 }
 
 /** An ephemeral node that this session created. It notices its own loss, and removes itself and nothing else. */
 export class OwnedNode implements Leaseholder {
   readonly session: Session;
-  /** Why it can no longer be relied on. */
-  lost?: string;
-  /** Called once the node is certain to be gone. */
-  onGone?: () => void;
+  readonly path: string;
+  readonly isQueueEntry: boolean;
+  /** Resolves once the node is certain to be gone, which can take as long as an outage. */
+  readonly gone: Promise<void>;
+  private phase: 'standing' | 'removing' = 'standing';
+  private lossReason?: string;
+  private markGone!: () => void;
+  private firstDelete?: Promise<Code>;
   private onLost?: (reason: string) => void;
   private watchTimer?: NodeJS.Timeout;
   private watcher?: () => void;
   private questions?: Set<(error: Error) => void>;
-  private removal?: { attempt: Promise<Code>; gone: Promise<void> };
 
-  constructor(readonly facts: NodeFacts) {
+  constructor(private readonly facts: NodeFacts) {
     this.session = facts.session;
+    this.path = facts.path;
+    this.isQueueEntry = facts.isQueueEntry;
+    this.gone = new Promise((resolve) => (this.markGone = resolve));
   }
 
-  get isRemoving(): boolean {
-    return this.removal !== undefined;
+  /** Why it can no longer be relied on. */
+  get lost(): string | undefined {
+    return this.lossReason;
   }
 
   /** Starts to look out for loss. */
   guard(onLost: (reason: string) => void): void {
     this.onLost = onLost;
     this.session.lease.holders.add(this);
-    this.watchTimer = setTimeout(() => void this.watch(), LONG_HOLD);
+    this.watchTimer = setTimeout(() => void this.watch(), BRIEF_HOLD);
   }
 
   lose(reason: string): void {
-    if (this.lost) return;
-    this.lost = reason;
+    if (this.lossReason) return;
+    this.lossReason = reason;
     this.onLost?.(reason);
     this.dropQuestions();
   }
@@ -80,12 +93,12 @@ export class OwnedNode implements Leaseholder {
   }
 
   async stat(): Promise<Stat> {
-    return this.expectOurs(await this.ask(['get', this.facts.path, false]));
+    return this.expectOurs(await this.ask(['get', this.path, false]));
   }
 
   /** Rewrites the node, which yields a zxid and a time from this very moment. */
   async stamp(): Promise<Stat> {
-    return this.expectOurs(await this.ask(['set', this.facts.path, this.facts.data, ANY_VERSION]));
+    return this.expectOurs(await this.ask(['set', this.path, this.facts.data, ANY_VERSION]));
   }
 
   /** Checks with a quorum that the node is still ours. */
@@ -93,54 +106,63 @@ export class OwnedNode implements Leaseholder {
     await Promise.all([this.ask(HEARTBEAT), this.stat()]);
   }
 
-  /** Removes the node. Resolves once it is certain to be gone, which can take as long as an outage. */
+  /** Begins the removal, unless it has begun. Returns `gone`. */
   remove(): Promise<void> {
-    if (!this.removal) {
-      clearTimeout(this.watchTimer);
-      if (this.watcher) this.session.unwatch(this.facts.path, this.watcher);
-      this.session.lease.holders.delete(this);
-      this.dropQuestions();
-      const attempt = this.deleteIfOurs(true);
-      this.removal = { attempt, gone: this.keepDeleting(attempt) };
-    }
-    return this.removal.gone;
+    if (this.phase === 'removing') return this.gone;
+    this.phase = 'removing';
+    clearTimeout(this.watchTimer);
+    if (this.watcher) this.session.unwatch(this.path, this.watcher);
+    this.session.lease.holders.delete(this);
+    this.dropQuestions();
+    this.facts.beforeRemoval?.();
+    this.facts.allowance.beginRequest();
+    this.firstDelete = this.deleteIfOurs(true);
+    void this.keepDeleting(this.firstDelete);
+    return this.gone;
   }
 
-  /** Removes the node, but waits only for the first attempt, and only while ZooKeeper answers. */
+  /** Removes the node, but waits only for the first try, and only while ZooKeeper answers. */
   removeBriefly(): Promise<unknown> | undefined {
     void this.remove();
-    return this.session.isReachable ? this.session.whileAnswering(this.removal!.attempt) : undefined;
+    return this.session.isReachable ? this.session.whileAnswering(this.firstDelete!) : undefined;
   }
 
   private dropQuestions(): void {
     for (const reject of this.questions ?? []) reject(new Error(this.lost ?? RELEASED));
   }
 
-  private async keepDeleting(firstAttempt: Promise<Code>): Promise<void> {
+  private async keepDeleting(firstDelete: Promise<Code>): Promise<void> {
     let hasWarned = false;
-    for (let code = await firstAttempt; !this.isGone(code); code = await this.deleteIfOurs(false)) {
-      if (code === Code.ConnectionLoss) {
+    for (let code = await firstDelete; !this.isGone(code); code = await this.deleteIfOurs(false)) {
+      if (isInconclusive(code)) {
         await this.session.persist(HEARTBEAT);
         continue;
       }
-      if (!hasWarned)
-        this.session.warn(`A lock could not be released. ${new ZnodeError(code, this.facts.path).message}`);
+      // A delete that keeps being refused must not count against the requests of locks that work.
+      this.facts.allowance.endRequest();
+      if (!hasWarned) this.session.warn(`A lock could not be released. ${new ZnodeError(code, this.path).message}`);
       hasWarned = true;
       await delay(REFUSED_DELETE_RETRY, undefined, { ref: false });
     }
-    this.onGone?.();
+    this.facts.allowance.end();
+    this.markGone();
   }
 
   private isGone(code: Code): boolean {
     return code === Code.Ok || code === Code.NoNode || this.session.ended;
   }
 
-  private async deleteIfOurs(isFirstAttempt: boolean): Promise<Code> {
-    const { path, isQueueEntry, createdAt } = this.facts;
-    const isCertain = isQueueEntry || (isFirstAttempt && !this.lost && monotonicNow() - createdAt < LONG_HOLD);
-    let reply = isCertain ? undefined : await this.session.send(['get', path, false]);
-    if (!reply || reply.stat?.owner === 'us') reply = await this.session.send(['delete', path]);
-    if (isFirstAttempt && isMissing(reply)) this.lose(DELETED);
+  /** The delete is never repeated blindly: had it gone through, the path could be a successor's by now. */
+  private async deleteIfOurs(isFirstTry: boolean): Promise<Code> {
+    const { session, path } = this;
+    const isBrief = isFirstTry && !this.lost && monotonicNow() - this.facts.createdAt < BRIEF_HOLD;
+    let reply = this.isQueueEntry || isBrief ? undefined : await session.send(['get', path, false]);
+    if (!reply || reply.stat?.owner === 'us') reply = await session.send(['delete', path]);
+    if (reply.code === Code.Throttled) {
+      await delay(Math.random() * MAX_THROTTLED_PAUSE);
+      return this.deleteIfOurs(isFirstTry);
+    }
+    if (isFirstTry && isMissing(reply)) this.lose(DELETED);
     return reply.code;
   }
 
@@ -148,22 +170,22 @@ export class OwnedNode implements Leaseholder {
     const { root, path, data } = this.facts;
     this.session.watch(path, (this.watcher ??= () => void this.watch()));
     const reply = await this.session.persist(['get', path, true]);
-    if (this.removal) return;
+    if (this.phase !== 'standing') return;
     if (isMissing(reply)) return this.lose(DELETED);
     if (!reply.stat || reply.stat.version === 0) return;
     // Anyone can write to the node, so a write only tells us to look where the root's ACL applies.
     const revocation = await this.session.persist(['get', revocationPath(root, reply.stat.czxid), false]);
-    if (this.removal) return;
+    if (this.phase !== 'standing') return;
     if (revocation.code === Code.Ok) this.lose('it was revoked');
     else if (reply.data !== data) void this.session.send(['set', path, data, reply.stat.version]);
   }
 
   private expectOurs(reply: Reply): Stat {
     // After the removal has begun, the reply may be about a later node at the same path.
-    if (this.removal) throw new Error(RELEASED);
+    if (this.phase !== 'standing') throw new Error(RELEASED);
     if (isMissing(reply)) this.lose(DELETED);
     if (this.lost) throw new Error(this.lost);
-    return expectOk(reply, this.facts.path).stat!;
+    return expectOk(reply, this.path).stat!;
   }
 }
 

@@ -21,16 +21,12 @@ export function entryPrefix(id: string, mode: Mode): string {
   return `${id}-${typeof mode === 'number' ? `permits${mode}` : mode}-lock-`;
 }
 
-export function prefixOf(node: string): string {
-  return node.slice(0, node.indexOf('-lock-') + '-lock-'.length);
-}
-
 /** The folder's children in queue order. An entry of another client counts as exclusive. */
 export function parseQueue(nodes: readonly string[]): Entry[] {
   return nodes.map(parseEntry).sort((a, b) => a.sequence - b.sequence);
 }
 
-function parseEntry(node: string): Entry {
+export function parseEntry(node: string): Entry {
   const digits = node.slice(-10);
   const isNegative = node.at(-11) === '-' && /[-_]/.test(node.at(-12) ?? '');
   const sequence = /^\d{10}$/.test(digits) && !isNegative && +digits < LAST_SEQUENCE ? +digits : UNORDERED;
@@ -44,16 +40,15 @@ function parseEntry(node: string): Entry {
  */
 export function countHolders(queue: readonly Entry[]): number {
   let limit = Infinity;
-  for (const [index, { mode }] of queue.entries()) {
+  for (let index = 0; index < queue.length; index++) {
+    const { mode } = queue[index]!;
     limit = Math.min(limit, limitOf(mode));
     if (index >= limit || !canShare(mode, queue[0]!.mode)) return Math.max(index, 1);
   }
   return queue.length;
 }
 
-/**
- * Whom the waiter at `index` watches: the fewest and nearest entries of which at least one must go before it can hold.
- */
+/** The fewest and nearest entries of which at least one must go before the waiter at `index` can hold. */
 export function blockersOf(queue: readonly Entry[], index: number): Entry[] {
   const { mode } = queue[index]!;
   let limit = limitOf(mode);
@@ -64,6 +59,17 @@ export function blockersOf(queue: readonly Entry[], index: number): Entry[] {
     if (index - ahead >= limit) return queue.slice(ahead, index);
   }
   return [];
+}
+
+/**
+ * Whom the waiter at `index` watches: its blockers, and the entry that would block it next. That one normally goes a
+ * whole hold earlier, which leaves time to learn that the blockers are the last in the way.
+ */
+export function entriesToWatch(queue: readonly Entry[], index: number): Entry[] {
+  const blockers = blockersOf(queue, index);
+  if (blockers.length === 0) return [];
+  const without = queue.slice(0, index + 1).filter((entry) => entry !== blockers.at(-1));
+  return [...new Set([...blockersOf(without, index - 1), ...blockers])];
 }
 
 function limitOf(mode: Mode): number {

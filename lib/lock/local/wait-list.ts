@@ -1,0 +1,145 @@
+import { LockUnavailableError } from '../../errors';
+import { monotonicNow } from '../../zookeeper/clock';
+import { type Obstacle, OBSTACLES } from '../recipes/admission';
+import type { Demand } from '../recipes/attempt';
+import { Fifo } from '../recipes/fifo';
+import type { Waiter, WaiterListener } from './waiter';
+
+/** A burst of calls that do not wait would otherwise fail as soon as it is larger than the session's open requests. */
+const EXTRA_TIME_AT_OBSTACLE = 500;
+
+/** A waiter that is out of time. Whether that is a timeout or an outage depends on ZooKeeper's next answer. */
+interface Overdue {
+  readonly since: number;
+  readonly stopListeningForSilence: () => void;
+  obstacleTimer?: NodeJS.Timeout;
+}
+
+/** Callers who wait in memory, first come first served. */
+export class WaitList<Prize> implements Demand, WaiterListener<Prize> {
+  private readonly waiters = new Fifo<Waiter<Prize>>();
+  private overdue?: Map<Waiter<Prize>, Overdue>;
+  /** The first waiter, until it knows whether it is blocked, if it asked to know. */
+  private curious?: Waiter<Prize>;
+  /** How many waiters gave each `retryInterval`. */
+  private retryIntervals?: Map<number, number>;
+  private highestRank = 0;
+  private obstacle?: Obstacle;
+  private isHeldHere = false;
+
+  /** @param onChange Called when the attempt to get a node has something new to consider. */
+  constructor(private readonly onChange?: () => void) {}
+
+  get size(): number {
+    return this.waiters.size;
+  }
+
+  get rank(): number {
+    return this.highestRank;
+  }
+
+  get retryInterval(): number {
+    return Math.min(...(this.retryIntervals?.keys() ?? []));
+  }
+
+  get wantsToken(): boolean {
+    return this.waiters.first?.caller.wantsToken ?? false;
+  }
+
+  get needsVerdict(): boolean {
+    return this.curious !== undefined || (this.overdue?.size ?? 0) > 0;
+  }
+
+  add(waiter: Waiter<Prize>): void {
+    const { retryInterval } = waiter.caller.call;
+    const isNews = waiter.rank > this.highestRank || (retryInterval < Infinity && retryInterval < this.retryInterval);
+    this.highestRank = Math.max(this.highestRank, waiter.rank);
+    this.countRetryInterval(retryInterval, 1);
+    this.waiters.add(waiter);
+    if (waiter.onBlocked) this.curious = waiter;
+    waiter.begin(this);
+    if (isNews) this.onChange?.();
+  }
+
+  /** There must be a waiter. Until `markFree`, a wait that runs out is then a timeout for certain. */
+  admitNext(prize: Prize): void {
+    this.waiters.first!.admit(prize);
+    this.markHeld();
+  }
+
+  markHeld(): void {
+    this.isHeldHere = true;
+    this.reportTaken(Infinity);
+  }
+
+  markFree(): void {
+    this.isHeldHere = false;
+  }
+
+  reportTaken(time: number): void {
+    this.tellCurious();
+    for (const [waiter, { since }] of this.overdue ?? []) if (since <= time) waiter.timeOut();
+  }
+
+  reportObstacle(obstacle: Obstacle | undefined): void {
+    this.obstacle = obstacle;
+    // Later, because the admission is in the middle of its bookkeeping.
+    if (obstacle === 'full' && this.curious) void Promise.resolve().then(() => this.tellCurious());
+    for (const [waiter, overdue] of this.overdue ?? []) this.limitWaitAtObstacle(waiter, overdue);
+  }
+
+  dismissAll(errorFor: (name: string) => Error): void {
+    for (const waiter of this.waiters) waiter.dismiss(errorFor(waiter.name));
+  }
+
+  onTimeUp(waiter: Waiter<Prize>): void {
+    const { session } = waiter.caller.connection;
+    const giveUp = (): void =>
+      waiter.dismiss(
+        session.isReachable
+          ? new LockUnavailableError(waiter.name, 'ZooKeeper is not answering')
+          : new LockUnavailableError(waiter.name, 'no connection to ZooKeeper', session.detail),
+      );
+    if (!session.isReachable) return giveUp();
+    if (this.isHeldHere) return waiter.timeOut();
+    const overdue = { since: monotonicNow(), stopListeningForSilence: session.onSilence(giveUp) };
+    (this.overdue ??= new Map()).set(waiter, overdue);
+    this.limitWaitAtObstacle(waiter, overdue);
+    this.onChange?.();
+  }
+
+  onLeft(waiter: Waiter<Prize>, wasAdmitted: boolean): void {
+    const overdue = this.overdue?.get(waiter);
+    overdue?.stopListeningForSilence();
+    clearTimeout(overdue?.obstacleTimer);
+    this.overdue?.delete(waiter);
+    this.waiters.delete(waiter);
+    this.countRetryInterval(waiter.caller.call.retryInterval, -1);
+    if (waiter === this.curious) this.curious = undefined;
+    if (this.waiters.size > 0) return;
+    this.highestRank = 0;
+    if (!wasAdmitted) this.onChange?.();
+  }
+
+  private tellCurious(): void {
+    const { curious } = this;
+    this.curious = undefined;
+    curious?.onBlocked?.();
+  }
+
+  private limitWaitAtObstacle(waiter: Waiter<Prize>, overdue: Overdue): void {
+    const { obstacle } = this;
+    clearTimeout(overdue.obstacleTimer);
+    if (!obstacle) return;
+    const giveUp = (): void => waiter.dismiss(new LockUnavailableError(waiter.name, OBSTACLES[obstacle]));
+    overdue.obstacleTimer = setTimeout(giveUp, Math.max(overdue.since + EXTRA_TIME_AT_OBSTACLE - monotonicNow(), 1));
+  }
+
+  private countRetryInterval(interval: number, change: 1 | -1): void {
+    if (interval === Infinity) return;
+    const counts = (this.retryIntervals ??= new Map<number, number>());
+    const count = (counts.get(interval) ?? 0) + change;
+    if (count > 0) counts.set(interval, count);
+    else counts.delete(interval);
+  }
+}
