@@ -123,6 +123,7 @@ export class Runtime {
     this.beginShutdown();
     if (this.advanceTo(Phase.Finishing)) this.locker?.refuse('new work');
     while (this.locker?.heldCount && this.phase !== Phase.Closed) await this.awaitHolders();
+    await Promise.race([this.closed, this.locker?.tidyUp()]);
     await this.close();
   }
 

@@ -106,7 +106,7 @@ export function toCall(
   name: unknown,
   options?: LockOptions,
   kind: keyof typeof OPTIONS_OF = 'acquire',
-): Call & { holdTimeout: number } {
+): Call {
   const given: Parsed<typeof OPTIONS_OF.acquire> =
     options === undefined ? {} : checkKind(parse(OPTIONS_OF[kind], options));
   const mode = given.permits ?? (given.shared ? 'shared' : 'exclusive');
