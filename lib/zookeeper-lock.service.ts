@@ -1,9 +1,9 @@
 import type { BeforeApplicationShutdown, OnApplicationShutdown, OnModuleDestroy, OnModuleInit } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { describeLock, LockTimeoutError } from './errors';
-import { EventStream, logger } from './runtime/event-stream';
+import { EventStream, type LockEvent, logger } from './runtime/event-stream';
 import { type Call, nameOf } from './lock/call';
-import type { LockEvent } from './lock/events';
+
 import type { HeldLock } from './lock/held-lock';
 import { inspectLock, listLocks, type LockInfo, type Participant } from './lock/admin/inspection';
 import { onAbort } from './lock/abort-listeners';
@@ -12,9 +12,24 @@ import { checkName, type LockName } from './lock/format/names';
 import { revokeLock } from './lock/admin/revocation';
 import { Runtime } from './runtime/runtime';
 import { Leader, type Leadership } from './jobs/leader';
-import { toCall, toSettings } from './runtime/settings';
+import { JobHost } from './jobs/job-host';
+import { type JobInfo, listJobs } from './jobs/job-list';
+import { describeError } from './jobs/job-reporter';
+import { RunTimeJob } from './jobs/run-time-job';
+import { checkJobOptions, toCall, toSettings } from './runtime/settings';
 import type { ClientFactory } from './zookeeper/client';
-import type { LockOptions, SharedOptions, ZookeeperLockModuleOptions } from './zookeeper-lock.options';
+import type { JobOptions, LockOptions, SharedOptions, ZookeeperLockModuleOptions } from './zookeeper-lock.options';
+
+type KindOf<T> = [T] extends [never] ? 'value' : T extends Generator | AsyncGenerator ? 'generator' : 'value';
+
+/**
+ * No function has the `name` that this demands of a generator function. It is a look-up with `any`, because a plain
+ * conditional type would also refuse every caller whose own `T` is generic.
+ */
+interface NoGenerator<T> {
+  // oxlint-disable-next-line typescript/no-explicit-any -- see above
+  readonly name: { value: any; generator: 'a generator would run after the release: use acquire()' }[KindOf<T>];
+}
 
 /** Takes and inspects distributed locks. `ZookeeperLockModule` provides it to the whole application. */
 export class ZookeeperLockService
@@ -24,12 +39,15 @@ export class ZookeeperLockService
   readonly events$: Observable<LockEvent>;
   /** @internal */
   declare readonly runtime: Runtime;
+  /** @internal */
+  declare readonly jobHost: JobHost;
 
   /** @internal */
   constructor(options: ZookeeperLockModuleOptions | undefined, createClient: ClientFactory) {
     const events = new EventStream();
     // Not enumerable, so that logging the service does not print the credentials.
     Object.defineProperty(this, 'runtime', { value: new Runtime(toSettings(options), createClient, events) });
+    Object.defineProperty(this, 'jobHost', { value: new JobHost(this.runtime, logger) });
     this.events$ = events.events$;
   }
 
@@ -38,13 +56,17 @@ export class ZookeeperLockService
    *
    * @throws LockLostError if the lock was lost while `work` ran, unless `work` threw an error of its own.
    */
-  withLock<T>(name: LockName, work: (lock: Lock) => T | Promise<T>, options?: LockOptions): Promise<T> {
+  withLock<T>(
+    name: LockName,
+    work: ((lock: Lock) => T | Promise<T>) & NoGenerator<T>,
+    options?: LockOptions,
+  ): Promise<T> {
     // Not async, which would add to each waiter's memory.
     try {
       const { runtime } = this;
       const call = toCall(runtime.settings, name, options);
       expectFunction('withLock', work);
-      return runtime.locker?.run(call, work) ?? runtime.start().then((locker) => locker.run(call, work));
+      return runtime.locker?.run<T>(call, work) ?? runtime.start().then((locker) => locker.run<T>(call, work));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -69,7 +91,11 @@ export class ZookeeperLockService
    * Runs long work on one replica at a time. The work must return when `lock.signal` aborts: on a loss, on `stop()`
    * and when shutdown begins. Whenever it has ended, this replica campaigns again.
    */
-  lead(name: LockName, work: (lock: Lock) => unknown, options?: Pick<LockOptions, 'rootPath' | 'fair'>): Leadership {
+  lead(
+    name: LockName,
+    work: (lock: Lock) => unknown,
+    options?: Pick<LockOptions, 'rootPath' | 'fair' | 'holdTimeout'>,
+  ): Leadership {
     const { runtime } = this;
     const call = toCall(runtime.settings, name, options, 'lead');
     expectFunction('lead', work);
@@ -77,19 +103,44 @@ export class ZookeeperLockService
       work,
       runTerm: async (signal, term) => (await runtime.start()).run({ ...call, waitTimeout: Infinity, signal }, term),
       onError(error, retryIn) {
-        const message = `${describeLock(nameOf(call))}: leading failed, next campaign in ${retryIn} ms`;
-        logger.error(`${message}: ${String(error)}`, (error as Error | undefined)?.stack);
+        const when = retryIn === undefined ? ' as it ended' : `, next campaign in ${retryIn} ms`;
+        const message = `${describeLock(nameOf(call))}: leading failed${when}`;
+        logger.error(`${message}: ${describeError(error)}`, (error as Error | undefined)?.stack);
       },
     });
     if (runtime.shutdownSignal.aborted) void leader.stop();
     else void leader.finished.then(onAbort(runtime.shutdownSignal, () => void leader.stop()));
-    return { stop: () => leader.stop() };
+    return {
+      get isLeader() {
+        return leader.isLeader;
+      },
+      stop: () => leader.stop(),
+    };
+  }
+
+  /**
+   * Returns the `onTick` for a `CronJob` that is made at run time. Of all replicas that fire a tick, one runs `work`
+   * under the lock. The name is that of both the job and its lock.
+   */
+  oncePerTick(name: LockName, work: (lock: Lock) => unknown, options?: JobOptions): () => Promise<void> {
+    const checked = checkJobOptions(options);
+    const { catchUp: _1, rerunIfInterrupted: _2, ...callOptions } = checked;
+    const call = toCall(this.runtime.settings, name, callOptions);
+    expectFunction('oncePerTick', work);
+    return new RunTimeJob(this.jobHost, call, work, checked).onTick;
+  }
+
+  /** The last run and the last success of every scheduled job under the root path, on whichever replica. */
+  async jobs(options?: Pick<SharedOptions, 'rootPath'>): Promise<JobInfo[]> {
+    const { root } = toCall(this.runtime.settings, 'any', options, 'inspect');
+    return this.runtime.ask(undefined, (session) => listJobs(session, root));
   }
 
   /** Who holds the lock and who is queued for it, in any process. */
-  async inspect(name: string, options?: Pick<SharedOptions, 'rootPath'>): Promise<LockInfo> {
-    const { root } = toCall(this.runtime.settings, checkName(name), options, 'inspect');
-    return this.runtime.ask(name, (session) => inspectLock(session, root, name));
+  async inspect(name: string | number | bigint, options?: Pick<SharedOptions, 'rootPath'>): Promise<LockInfo> {
+    const checked = checkName(name);
+    const { root } = toCall(this.runtime.settings, checked, options, 'inspect');
+    return this.runtime.ask(checked, (session) => inspectLock(session, root, checked));
   }
 
   /** Every lock under the root path that is held or queued for, sorted by its node's name. */
@@ -104,9 +155,13 @@ export class ZookeeperLockService
    *
    * @throws LockTimeoutError if a holder does not respond within `waitTimeout`, or is another kind of client.
    */
-  async revoke(name: string, options?: Pick<SharedOptions, 'rootPath' | 'waitTimeout'>): Promise<Participant[]> {
-    const { root, waitTimeout } = toCall(this.runtime.settings, checkName(name), options, 'revoke');
-    return this.runtime.ask(name, (session) => revokeLock(session, root, name, waitTimeout));
+  async revoke(
+    name: string | number | bigint,
+    options?: Pick<SharedOptions, 'rootPath' | 'waitTimeout'>,
+  ): Promise<Participant[]> {
+    const checked = checkName(name);
+    const { root, waitTimeout } = toCall(this.runtime.settings, checked, options, 'revoke');
+    return this.runtime.ask(checked, (session) => revokeLock(session, root, checked, waitTimeout));
   }
 
   /** Nest calls this. It connects, and fails the boot if it cannot. */

@@ -1,10 +1,13 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { LockLostError } from '../errors';
 import { runsUnder } from '../lock/context';
 import type { HeldLock } from '../lock/held-lock';
 import type { Lock } from '../lock/lock';
 
 /** A campaign that `ZookeeperLockService.lead` started. */
 export interface Leadership {
+  /** Whether this replica leads now: its work is running, and has not been told to stop. */
+  readonly isLeader: boolean;
   /** Ends the campaign, aborts `lock.signal` if this replica leads, and resolves once the work has returned. */
   stop(): Promise<void>;
 }
@@ -13,7 +16,8 @@ export interface Campaign {
   /** Waits for the lock, until the signal aborts, and runs the term under it. */
   runTerm(signal: AbortSignal, term: (lock: HeldLock) => Promise<unknown>): Promise<unknown>;
   work(lock: Lock): unknown;
-  onError(error: unknown, retryIn: number): void;
+  /** `retryIn` is missing if the error came once the work had been told to stop. */
+  onError(error: unknown, retryIn?: number): void;
 }
 
 const MIN_PAUSE = 1000;
@@ -26,6 +30,11 @@ export class Leader implements Leadership {
 
   constructor(campaign: Campaign) {
     this.finished = this.#campaign(campaign);
+  }
+
+  get isLeader(): boolean {
+    const lock = this.#lock;
+    return lock !== undefined && !lock.signal.aborted && !lock.isReleased && !lock.isInDoubt;
   }
 
   stop(): Promise<void> {
@@ -44,21 +53,39 @@ export class Leader implements Leadership {
       let startedAt = Infinity;
       try {
         await campaign.runTerm(signal, async (lock) => {
-          [term, this.#lock, startedAt] = [lock, lock, performance.now()];
-          if (!signal.aborted) await campaign.work(lock);
+          term = this.#lock = lock;
+          startedAt = performance.now();
+          if (!signal.aborted) await serveTerm(campaign, lock);
         });
         backoff = MIN_PAUSE;
       } catch (error) {
-        if (signal.aborted) return;
+        if (signal.aborted && !term) return;
         // A loss is logged where it happens, and is no reason to hold back.
         if (term?.lost) continue;
         if (performance.now() - startedAt > MAX_PAUSE) backoff = MIN_PAUSE;
-        [pause, backoff] = [backoff, Math.min(backoff * 2, MAX_PAUSE)];
-        campaign.onError(error, pause);
+        pause = backoff;
+        backoff = Math.min(backoff * 2, MAX_PAUSE);
+        campaign.onError(error, signal.aborted ? undefined : pause);
       } finally {
         this.#lock = undefined;
       }
       await delay(pause, undefined, { signal }).catch(() => {});
     }
   }
+}
+
+/** Rejects only with an error that came while the work was still wanted. */
+async function serveTerm(campaign: Campaign, lock: HeldLock): Promise<void> {
+  try {
+    await campaign.work(lock);
+  } catch (error) {
+    if (!lock.signal.aborted) throw error;
+    if (!isAbort(error, lock)) campaign.onError(error);
+  }
+}
+
+/** The signal's reason, or what Node and HTTP clients throw in its place. */
+function isAbort(error: unknown, lock: HeldLock): boolean {
+  if (error instanceof LockLostError) return error.lockName === lock.name;
+  return error instanceof Error && (error.name === 'AbortError' || error.name === 'CanceledError');
 }

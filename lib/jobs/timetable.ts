@@ -3,6 +3,8 @@ export type Span = [first: number, last: number];
 
 /** Decides from the ticks that have run whether a firing is a new one. */
 export interface Timetable {
+  /** Tells one timetable from another, so that a new expression does not make past ticks look missed. */
+  readonly text: string;
   /** Whether a firing's time is read off the replica's clock. If not, only ZooKeeper's clock counts. */
   readonly followsLocalClock: boolean;
   /**
@@ -11,11 +13,19 @@ export interface Timetable {
    * @param now Can be much later than `time`, as a firing may wait for the lock without limit.
    */
   claim(ran: readonly Span[], time: number, now: number): Span[] | undefined;
+  /** The first due time after `time`. */
+  nextDue(time: number): number;
+  /** The due time of the tick that fired at `time`. */
+  tickOf(time: number): number;
+  /** The first and last due time that went by, if one tick fired at `after` and none until `until`. */
+  dueBetween(after: number, until: number): Span | undefined;
 }
 
 /** A replica whose clock is further than this from ZooKeeper's goes by ZooKeeper's. */
 export const MAX_CLOCK_SKEW = 3_600_000;
-const MAX_SPANS = 32;
+/** How long after its due time a tick may still be on its way to the lock. */
+export const GRACE = 2000;
+export const MAX_SPANS = 32;
 const INTERVAL_JITTER = 0.1;
 
 /**
@@ -24,9 +34,14 @@ const INTERVAL_JITTER = 0.1;
  *
  * @param nextDue The first due time after the given time.
  */
-export function cronTimetable(nextDue: (time: number) => number): Timetable {
+export function cronTimetable(text: string, nextDue: (time: number) => number): Timetable {
+  const tickOf = (time: number): number => latestDue(nextDue, time);
   return {
+    text,
     followsLocalClock: true,
+    nextDue,
+    tickOf,
+    dueBetween: (after, until) => (nextDue(after) <= until ? [nextDue(after), tickOf(until)] : undefined),
     claim(ran, time, now) {
       // No two sane clocks are this far apart, so what lies beyond was written by a broken one.
       const spans = ran.filter(([, last]) => last <= now + 2 * MAX_CLOCK_SKEW);
@@ -47,10 +62,33 @@ export function cronTimetable(nextDue: (time: number) => number): Timetable {
   };
 }
 
+/** Cron expressions can only be asked for the next due time, so this bisects. Without an earlier one, it gives `time`. */
+function latestDue(nextDue: (time: number) => number, time: number): number {
+  let reach = 1000;
+  for (; nextDue(time - reach) > time; reach *= 4) if (reach > time) return time;
+  let due = nextDue(time - reach);
+  let upperBound = time;
+  while (nextDue(due) <= time) {
+    const middle = Math.floor((due + upperBound) / 2);
+    const isInUpperHalf = nextDue(middle) <= time;
+    if (!isInUpperHalf) upperBound = middle;
+    due = nextDue(isInUpperHalf ? middle : due);
+  }
+  return due;
+}
+
 /** Intervals have no common phase, so a firing runs if about a whole period has passed since the last run. */
 export function intervalTimetable(period: number): Timetable {
   return {
+    text: `every ${period} ms`,
     followsLocalClock: false,
+    nextDue: (time) => time + period,
+    tickOf: (time) => time,
+    dueBetween(after, until) {
+      // The replica whose turn it is may fire up to a period late.
+      const count = Math.floor((until - after - Math.max(period, GRACE)) / period);
+      return count > 0 ? [after + period, after + count * period] : undefined;
+    },
     claim(ran, time, now) {
       const last = ran.at(-1)?.[1] ?? -Infinity;
       // Written by a broken clock.

@@ -1,22 +1,103 @@
-import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
-import { checkJobs, markTicks, type ProviderRecord } from './scheduler-bridge';
+import { Inject, Injectable, type OnApplicationBootstrap, type OnModuleInit } from '@nestjs/common';
+import { DiscoveryService } from '@nestjs/core';
+import { RunTimeJob } from '../jobs/run-time-job';
+import { ZookeeperLockService } from '../zookeeper-lock.service';
+import { checkIdentities, DeclaredJob, labelOf } from './declared-job';
+import { type LockedMethod, lockedMethodsOf } from './locked-methods';
+import {
+  hasScheduler,
+  interceptMounting,
+  type Mounting,
+  onCronCallback,
+  type Provider,
+  type Replacement,
+  schedulerTypeOf,
+  surprise,
+} from './scheduler-bridge';
 
-/** Makes locked `@Cron` and `@Interval` methods run once per tick. */
+/** Makes locked `@Cron` and `@Interval` methods run once per tick, and fails the boot where one could not. */
 @Injectable()
-export class SchedulerBinder implements OnModuleInit {
-  constructor(@Inject(ModulesContainer) private readonly modules: ModulesContainer) {
-    markTicks(this.providers);
+export class SchedulerBinder implements OnModuleInit, OnApplicationBootstrap {
+  private readonly jobs: DeclaredJob[] = [];
+  /** The objects at whose methods the scheduler has looked. */
+  private readonly explored = new WeakSet<object>();
+
+  constructor(
+    @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
+    @Inject(ZookeeperLockService) private readonly service: ZookeeperLockService,
+  ) {
+    interceptMounting(this.providers, (instance, key) => {
+      this.explored.add(instance);
+      const method = tickTakerOf(instance, key);
+      return method && ((mounting) => this.declare(instance, method, mounting));
+    });
   }
 
   onModuleInit(): void {
-    checkJobs(this.providers);
+    for (const { instance } of this.providers) {
+      for (const method of lockedMethodsOf(instance)) checkMethod(instance as object, method);
+    }
+    onCronCallback(this.providers, (callback, job, isRegistered) => RunTimeJob.of(callback)?.attach(job, isRegistered));
   }
 
-  private get providers(): ProviderRecord[] {
-    return [...this.modules.values()].flatMap((module) => [
-      ...module.providers.values(),
-      ...module.controllers.values(),
-    ]);
+  onApplicationBootstrap(): void {
+    const { providers } = this;
+    checkIdentities(this.jobs, providers);
+    if (!hasScheduler(providers)) return;
+    for (const provider of providers) {
+      const instance = provider.instance as object;
+      const job = lockedMethodsOf(instance).find(({ key }) => typeof key === 'string' && isTicking(instance, key));
+      if (
+        job &&
+        job.options.oncePerTick !== false &&
+        provider.isDependencyTreeStatic() &&
+        !this.explored.has(instance)
+      ) {
+        surprise(`it did not look for ${labelOf(instance, job.key)} where we expect it to`);
+      }
+    }
+  }
+
+  private get providers(): Provider[] {
+    return [...this.discovery.getProviders(), ...this.discovery.getControllers()];
+  }
+
+  private declare(instance: object, method: LockedMethod, mounting: Mounting): Replacement {
+    if (!isTicking(instance, method.key))
+      surprise(`it runs ${labelOf(instance, method.key)} by metadata unknown to us`);
+    const job = new DeclaredJob(instance, method, mounting, this.service);
+    const namesakes = this.jobs.filter(({ name }) => name === job.name).length;
+    this.jobs.push(job);
+    // The registry needs a name that we know, and that is unique.
+    const name = mounting.name || (namesakes === 0 ? job.name : `${job.name} (${namesakes + 1})`);
+    return { name, callback: job.onTick, onMounted: (schedule) => job.onMounted(schedule) };
+  }
+}
+
+/** Of several locks on one method, the first that a call meets. */
+function tickTakerOf(instance: object, key: string): LockedMethod | undefined {
+  return lockedMethodsOf(instance)
+    .filter((method) => method.key === key && method.options.oncePerTick !== false)
+    .at(-1);
+}
+
+function isTicking(instance: object, key: string | symbol): boolean {
+  const type = schedulerTypeOf(Reflect.get(instance, key) as object);
+  return type === 'cron' || type === 'interval';
+}
+
+function checkMethod(instance: object, { key, options, returnsObservable }: LockedMethod): void {
+  const label = labelOf(instance, key);
+  if (returnsObservable && schedulerTypeOf(Reflect.get(instance, key) as object)) {
+    const advice = 'Make it async, and await lastValueFrom(…)';
+    throw new Error(`${label} returns an Observable, to which no scheduler subscribes. ${advice}`);
+  }
+  const demand = (['oncePerTick', 'catchUp', 'rerunIfInterrupted'] as const).find((option) => options[option]);
+  if (options.oncePerTick === false) {
+    if (demand) throw new Error(`${label} has ${demand}, which does not work with oncePerTick: false`);
+  } else if (!isTicking(instance, key)) {
+    if (demand) throw new Error(`${label} has ${demand}, but neither @Cron nor @Interval`);
+  } else if (options.shared || options.permits !== undefined) {
+    throw new Error(`${label}: "shared" and "permits" need oncePerTick: false on a scheduled job`);
   }
 }

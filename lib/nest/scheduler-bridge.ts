@@ -1,138 +1,155 @@
-// Connects locked methods to @nestjs/schedule, which is an optional peer and so is found by shape, never imported.
-import { randomUUID } from 'node:crypto';
-import { copyMetadata, lockedMethodsOf } from './locked-methods';
-import { ticks } from './ticks';
-import { OncePerTick } from '../jobs/once-per-tick';
-import { cronTimetable, intervalTimetable, type Timetable } from '../jobs/timetable';
+// All that we know of the insides of @nestjs/schedule. It is an optional peer, so it is found by shape, never imported.
+// Whatever does not look as expected fails the boot, because the alternative is every replica running every tick.
+import type { DiscoveryService } from '@nestjs/core';
+import { type CronJob, cronSchedule, intervalSchedule, isCronJob, type Schedule } from '../jobs/schedule';
 
-type Method = (...args: unknown[]) => unknown;
+export type Provider = ReturnType<DiscoveryService['getProviders']>[number];
+export type Callback = (...args: unknown[]) => Promise<unknown>;
 
-interface Explorer {
-  lookupSchedulers(instance: object, key: string): unknown;
+/** What the scheduler is about to mount for a `@Cron` or `@Interval` method. */
+export interface Mounting {
+  /** As given in the decorator. */
+  readonly name: string | undefined;
+  /** Calls the method, and logs what it throws. */
+  readonly callback: Callback;
 }
 
-interface CronTime {
-  realDate: boolean;
-  source: { toMillis(): number };
-  sendAt(): { zoneName: string };
-  getNextDateFrom(start: Date, zone: string): { toMillis(): number };
+/** What the scheduler is to mount in its place. */
+export interface Replacement {
+  readonly name: string;
+  readonly callback: Callback;
+  /** Comes before the first call of `callback` has got as far as the lock. */
+  onMounted(schedule: Schedule): void;
 }
+
+/** Returns `undefined` for a method that is to be left alone. */
+export type Interceptor = (instance: object, key: string) => ((mounting: Mounting) => Replacement) | undefined;
 
 interface Registry {
-  getCronJob(name: string): { cronTime: CronTime };
+  addCronJob(name: string, job: CronJob): void;
+  addInterval(name: string, timer: unknown): void;
+  getCronJobs(): Map<string, CronJob>;
+  doesExist(type: 'interval', name: string): boolean;
 }
 
-const CRON_OPTIONS = 'SCHEDULE_CRON_OPTIONS';
-const INTERVAL_OPTIONS = 'SCHEDULE_INTERVAL_OPTIONS';
-const SCHEDULER_NAME = 'SCHEDULER_NAME';
-const SCHEDULER_TYPE = 'SCHEDULER_TYPE';
+interface Orchestrator {
+  schedulerRegistry: Registry;
+  addCron(callback: Callback, options: { name?: string }): void;
+  addInterval(callback: Callback, period: number, name?: string): void;
+  addTimeout(...args: unknown[]): void;
+}
 
-/** The part of Nest's record of a provider that we use. */
-export interface ProviderRecord {
-  metatype: unknown;
-  instance: unknown;
+/** With `new`, so that Nest's record of it can be extended. */
+type ExplorerClass = new (...args: unknown[]) => { lookupSchedulers(instance: object, key: string): unknown };
+
+const SCHEDULER_TYPES: Record<string, 'cron' | 'timeout' | 'interval'> = { 1: 'cron', 2: 'timeout', 3: 'interval' };
+
+/** Of several schedule decorators on one method, the scheduler heeds only the one that this names. */
+export function schedulerTypeOf(method: object): 'cron' | 'timeout' | 'interval' | undefined {
+  const type = Reflect.getMetadata('SCHEDULER_TYPE', method) as string | undefined;
+  return type === undefined ? undefined : (SCHEDULER_TYPES[type] ?? surprise(`it has a scheduler type ${type}`));
+}
+
+export function surprise(what: string): never {
+  throw new Error(`oncePerTick does not work with this version of @nestjs/schedule: ${what}`);
+}
+
+export function hasScheduler(providers: readonly Provider[]): boolean {
+  return providers.some((provider) => isExplorer(provider) || provider.token === 'SCHEDULE_MODULE_OPTIONS');
 }
 
 /**
- * Makes the scheduler, and nobody else, call each once-per-tick method through an entry that marks the call as a tick.
- * The order of `onModuleInit` hooks is not ours to choose, so this must run earlier, while providers are being made.
+ * Lets the interceptor replace what the scheduler mounts. The order of `onModuleInit` hooks is not ours to choose, so
+ * this must run earlier, while providers are being made.
  */
-export function markTicks(providers: readonly ProviderRecord[]): void {
-  const registry = providers.find(isRegistry);
+export function interceptMounting(providers: readonly Provider[], interceptor: Interceptor): void {
   for (const provider of providers.filter(isExplorer)) {
-    class MarkingExplorer extends (provider.metatype as new (...args: unknown[]) => Explorer) {
+    class InterceptedExplorer extends (provider.metatype as ExplorerClass) {
+      declare schedulerOrchestrator: Orchestrator;
+
       override lookupSchedulers(instance: object, key: string): unknown {
-        if (!scheduledKeysOf(instance).includes(key)) return super.lookupSchedulers(instance, key);
-        const entry = tickEntry(instance, key, registry?.instance as Registry);
-        return super.lookupSchedulers({ constructor: instance.constructor, [key]: entry }, key);
+        const replace = interceptor(instance, key);
+        if (!replace) return super.lookupSchedulers(instance, key);
+        const orchestrator = this.schedulerOrchestrator;
+        this.schedulerOrchestrator = standInFor(orchestrator, replace);
+        try {
+          return super.lookupSchedulers(instance, key);
+        } finally {
+          this.schedulerOrchestrator = orchestrator;
+        }
       }
     }
     // Nest may or may not have constructed it by now.
-    provider.metatype = MarkingExplorer;
-    if (provider.instance) Object.setPrototypeOf(provider.instance, MarkingExplorer.prototype);
+    provider.metatype = InterceptedExplorer;
+    if (provider.instance) Object.setPrototypeOf(provider.instance, InterceptedExplorer.prototype);
   }
 }
 
-/** Fails the boot where a job could not run once per tick. */
-export function checkJobs(providers: readonly ProviderRecord[]): void {
-  const classes = new Map<string, unknown>();
-  for (const instance of providers.map((provider) => provider.instance as object)) {
-    for (const key of scheduledKeysOf(instance)) {
-      const job = jobNameOf(instance, key);
-      if ((classes.get(job) ?? instance.constructor) !== instance.constructor) {
-        throw new Error(`Two scheduled jobs are called ${job}. Give one a name in its @Cron or @Interval.`);
-      }
-      classes.set(job, instance.constructor);
-    }
-  }
-  if (classes.size > 0 && providers.some(isRegistry) && !providers.some(isExplorer)) {
-    throw new Error('oncePerTick does not work with this version of @nestjs/schedule');
+/** Calls back with each callback of each `CronJob` that is in a registry, or is added to one later. */
+export function onCronCallback(
+  providers: readonly Provider[],
+  listener: (callback: object, job: CronJob, isRegistered: () => boolean) => void,
+): void {
+  for (const registry of new Set(providers.filter(isRegistry).map(({ instance }) => instance as Registry))) {
+    const announce = (name: string, job: CronJob): void => {
+      // Without this list, a job made at run time is known from its first firing, which is in time for once per tick.
+      const { _callbacks: callbacks = [] } = job as { _callbacks?: object[] };
+      for (const callback of callbacks) listener(callback, job, () => registry.getCronJobs().get(name) === job);
+    };
+    for (const [name, job] of registry.getCronJobs()) announce(name, job);
+    after(registry, 'addCronJob', announce);
   }
 }
 
-function scheduledKeysOf(instance: object): (string | symbol)[] {
-  const keys: (string | symbol)[] = [];
-  for (const { key, options, returnsObservable } of lockedMethodsOf(instance)) {
-    const { oncePerTick } = options;
-    const isExclusive = !options.shared && options.permits === undefined;
-    const method = Reflect.get(instance, key) as Method;
-    if (returnsObservable && Reflect.hasMetadata(SCHEDULER_TYPE, method)) {
-      const advice = 'Make it async, and await lastValueFrom(…)';
-      throw new Error(`${labelOf(instance, key)} returns an Observable, to which no scheduler subscribes. ${advice}`);
-    }
-    if (oncePerTick === false) continue;
-    if (!Reflect.hasMetadata(CRON_OPTIONS, method) && !Reflect.hasMetadata(INTERVAL_OPTIONS, method)) {
-      if (oncePerTick) throw new Error(`${labelOf(instance, key)} has oncePerTick, but neither @Cron nor @Interval`);
-    } else if (isExclusive) keys.push(key);
-    else
-      throw new Error(`${labelOf(instance, key)}: "shared" and "permits" need oncePerTick: false on a scheduled job`);
-  }
-  return keys;
-}
-
-function tickEntry(instance: object, key: string, registry: Registry): Method {
-  const method = Reflect.get(instance, key) as Method;
-  const jobName = jobNameOf(instance, key);
-  let job: OncePerTick | undefined;
-  const entry = copyMetadata(method, (...args: unknown[]) => {
-    // The scheduler registers its jobs at bootstrap, and forgets them as soon as shutdown begins.
-    job ??= new OncePerTick(jobName, timetableOf(entry, registry));
-    return ticks.run({ type: instance.constructor, key, job }, () => method.apply(instance, args));
-  });
-  // With a name that we know, we can ask the scheduler's own job for its times, even after a setTime().
-  const cron = Reflect.getMetadata(CRON_OPTIONS, entry) as { name?: string } | undefined;
-  if (cron) {
-    Reflect.defineMetadata(CRON_OPTIONS, { ...cron, name: cron.name || randomUUID() }, entry);
-    // Tracers would otherwise show the random name.
-    Reflect.defineMetadata(SCHEDULER_NAME, jobName, entry);
-  }
-  return entry;
-}
-
-function timetableOf(entry: Method, registry: Registry): Timetable {
-  const cron = Reflect.getMetadata(CRON_OPTIONS, entry) as { name: string } | undefined;
-  if (!cron) return intervalTimetable((Reflect.getMetadata(INTERVAL_OPTIONS, entry) as { timeout: number }).timeout);
-  const cronJob = registry.getCronJob(cron.name);
-  return cronTimetable((time) => {
-    const { cronTime } = cronJob;
-    if (cronTime.realDate) return time < cronTime.source.toMillis() ? cronTime.source.toMillis() : Infinity;
-    return cronTime.getNextDateFrom(new Date(time), cronTime.sendAt().zoneName).toMillis();
+function standInFor(
+  orchestrator: Orchestrator | undefined,
+  replace: (mounting: Mounting) => Replacement,
+): Orchestrator {
+  if (!orchestrator || !isRegistryShaped(orchestrator.schedulerRegistry)) surprise('its orchestrator has changed');
+  const registry = orchestrator.schedulerRegistry;
+  const standIn: Omit<Orchestrator, 'schedulerRegistry'> = {
+    addCron(callback, options) {
+      const replacement = replace({ name: options.name, callback });
+      const { name } = replacement;
+      after(registry, 'addCronJob', (added, job) => {
+        if (added !== name) return;
+        if (!isCronJob(job)) surprise('its CronJob has changed');
+        // Of the scheduler's own job, so that a setTime() applies.
+        replacement.onMounted(cronSchedule(job, () => registry.getCronJobs().get(name) === job));
+      });
+      orchestrator.addCron(replacement.callback, { ...options, name });
+    },
+    addInterval(callback, period, given) {
+      const replacement = replace({ name: given, callback });
+      const { name } = replacement;
+      after(registry, 'addInterval', (added) => {
+        if (added === name) replacement.onMounted(intervalSchedule(period, () => registry.doesExist('interval', name)));
+      });
+      orchestrator.addInterval(replacement.callback, period, name);
+    },
+    addTimeout: (...args) => orchestrator.addTimeout(...args),
+  };
+  return new Proxy(standIn as Orchestrator, {
+    get: (target, key) => Reflect.get(target, key) ?? surprise(`its explorer uses ${String(key)}`),
   });
 }
 
-function labelOf(instance: object, key: string | symbol): string {
-  return `${instance.constructor.name}.${String(key)}`;
+function after(registry: Registry, key: 'addCronJob' | 'addInterval', listener: Registry['addCronJob']): void {
+  const add = registry[key].bind(registry);
+  registry[key] = (name: string, job: unknown) => {
+    add(name, job as CronJob);
+    listener(name, job as CronJob);
+  };
 }
 
-function jobNameOf(instance: object, key: string | symbol): string {
-  const given = Reflect.getMetadata(SCHEDULER_NAME, Reflect.get(instance, key) as Method) as string | undefined;
-  return given || labelOf(instance, key);
-}
-
-function isExplorer({ metatype }: ProviderRecord): boolean {
+function isExplorer({ metatype }: Provider): boolean {
   return typeof metatype === 'function' && 'lookupSchedulers' in Object(metatype.prototype);
 }
 
-function isRegistry({ metatype }: ProviderRecord): boolean {
-  return typeof metatype === 'function' && metatype.name === 'SchedulerRegistry';
+function isRegistry({ metatype, instance }: Provider): boolean {
+  return typeof metatype === 'function' && isRegistryShaped(metatype.prototype) && instance instanceof metatype;
+}
+
+function isRegistryShaped(value: unknown): boolean {
+  return ['addCronJob', 'addInterval', 'getCronJobs', 'doesExist'].every((key) => key in Object(value));
 }

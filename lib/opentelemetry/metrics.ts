@@ -1,5 +1,5 @@
 import type { Histogram, Meter } from '@opentelemetry/api';
-import type { LockEvent } from '../lock/events';
+import type { LockEvent } from '../runtime/event-stream';
 
 /** In seconds. The SDK's own boundaries suit milliseconds. */
 const BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
@@ -13,7 +13,6 @@ export function recordMetrics(meter: Meter): (event: LockEvent) => void {
   const holds = durations('lock.hold.duration', 'Time from the grant of a lock to its release');
   const held = meter.createUpDownCounter('lock.held', { description: 'Locks granted and not yet released' });
   const losses = meter.createCounter('lock.lost', { description: 'Locks lost while held' });
-  const skips = meter.createCounter('lock.ticks.skipped', { description: 'Scheduled ticks that this replica skipped' });
   const connected = meter.createUpDownCounter('lock.connected', { description: '1 while ZooKeeper can be reached' });
   const changes = meter.createCounter('lock.connection.changes', { description: 'Changes of connection state' });
   let wasConnected = false;
@@ -33,8 +32,6 @@ export function recordMetrics(meter: Meter): (event: LockEvent) => void {
         return holds.record(event.holdTime / 1000);
       case 'lost':
         return losses.add(1);
-      case 'tickSkipped':
-        return skips.add(1);
       case 'connection': {
         const isConnected = event.state === 'connected';
         connected.add(Number(isConnected) - Number(wasConnected));

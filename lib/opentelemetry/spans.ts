@@ -1,5 +1,5 @@
 import { type Attributes, SpanStatusCode, type Tracer } from '@opentelemetry/api';
-import type { LockEvent } from '../lock/events';
+import type { LockEvent } from '../runtime/event-stream';
 
 /** Makes spans after the fact. These events come in the caller's async context, so its span becomes the parent. */
 export function recordSpans(tracer: Tracer): (event: LockEvent) => void {

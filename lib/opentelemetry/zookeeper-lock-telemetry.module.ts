@@ -1,6 +1,7 @@
 import { Inject, Module } from '@nestjs/common';
 import { metrics, trace } from '@opentelemetry/api';
 import { ZookeeperLockService } from '../zookeeper-lock.service';
+import { recordJobMetrics } from './job-metrics';
 import { recordMetrics } from './metrics';
 import { recordSpans } from './spans';
 
@@ -13,8 +14,9 @@ const SCOPE = 'nestjs-zookeeper-lock';
 @Module({})
 export class ZookeeperLockTelemetryModule {
   // Not in onModuleInit, which would miss the first connection and the locks that other modules take as they start.
-  constructor(@Inject(ZookeeperLockService) { events$ }: ZookeeperLockService) {
+  constructor(@Inject(ZookeeperLockService) { events$, jobHost }: ZookeeperLockService) {
     events$.subscribe(recordSpans(trace.getTracer(SCOPE)));
     events$.subscribe(recordMetrics(metrics.getMeter(SCOPE)));
+    events$.subscribe(recordJobMetrics(metrics.getMeter(SCOPE), jobHost));
   }
 }

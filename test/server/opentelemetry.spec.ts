@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, type ModuleMetadata } from '@nestjs/common';
-import { Cron, ScheduleModule } from '@nestjs/schedule';
+import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
 import { context, metrics, SpanStatusCode, trace } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
@@ -12,6 +12,7 @@ import { ZookeeperLockTelemetryModule } from 'nestjs-zookeeper-lock/opentelemetr
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { type Ensemble, startZookeeper } from '../../scripts/zookeeper/launcher';
 import { startProxy } from '../../scripts/zookeeper/proxy';
+import { startApp as startPlainApp } from '../support/fixtures';
 
 class OnDemandReader extends MetricReader {
   protected async onForceFlush() {}
@@ -155,7 +156,46 @@ describe('the telemetry module', () => {
 
     await Promise.all([startReplica(), startReplica()]);
 
-    await expect.poll(() => valueOf('lock.ticks.skipped')).toBeGreaterThan(0);
+    await expect
+      .poll(() => points('lock.ticks.skipped'))
+      .toContainEqual({ attributes: { 'lock.skip.reason': 'alreadyRun' }, value: expect.any(Number) });
+  });
+
+  it("gives a job's last success on a replica that did not run it", async () => {
+    @Injectable()
+    class Job {
+      @Cron('0 0 1 1 *', { name: 'yearly' })
+      @DistributedLock('books')
+      async run() {}
+    }
+    const metadata = { imports: [ScheduleModule.forRoot()], providers: [Job] };
+    await startApp(zookeeper.connect, metadata);
+    expect(await points('lock.job.last_success')).toEqual([]);
+
+    const runner = await startPlainApp({ connect: zookeeper.connect }, metadata);
+    await runner.app.get(SchedulerRegistry).getCronJob('yearly').fireOnTick();
+
+    await expect.poll(() => points('lock.job.last_success')).toHaveLength(1);
+    const [{ endedAt }] = (await runner.locks.jobs()).flatMap((job) => (job.job === 'yearly' ? job.lastSuccess! : []));
+    expect(await points('lock.job.last_success')).toEqual([
+      { attributes: { 'lock.job': 'yearly', 'lock.name': 'books' }, value: +endedAt! / 1000 },
+    ]);
+  });
+
+  it('counts runs by their outcome', async () => {
+    @Injectable()
+    class Job {
+      @Cron('* * * * * *')
+      @DistributedLock('failing')
+      async run() {
+        throw new Error('no paper');
+      }
+    }
+    await startApp(zookeeper.connect, { imports: [ScheduleModule.forRoot()], providers: [Job] });
+
+    await expect
+      .poll(async () => (await points('lock.ticks.runs')).map(({ attributes, value }) => [attributes['lock.outcome'], value > 0]))
+      .toEqual([['succeeded', false], ['failed', true], ['interrupted', false]]);
   });
 });
 

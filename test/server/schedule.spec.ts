@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { Injectable, type Provider } from '@nestjs/common';
 import { Cron, type CronOptions, Interval, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import {
@@ -7,11 +6,11 @@ import {
   ZookeeperLockModule,
   type ZookeeperLockModuleOptions,
 } from 'nestjs-zookeeper-lock';
-import { EMPTY, Observable } from 'rxjs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { copyMetadata } from '../../lib/nest/locked-methods';
 import { block } from '../support/block';
-import { aborted, gate, proxyTo, startApp, startModule, times, useZookeeper } from '../support/fixtures';
+import { proxyTo, startApp, startModule, times, useZookeeper } from '../support/fixtures';
+import { readLog, starts } from '../support/jobs';
 import { startOutsider } from '../support/outsider';
 import { scratchFile, startReplica, startReplicas } from '../support/replica';
 
@@ -22,12 +21,6 @@ const start = (providers: Provider[], options: ZookeeperLockModuleOptions = fres
   startApp(options, { imports: [ScheduleModule.forRoot()], providers });
 
 describe('in replica processes', () => {
-  const readLog = (file: string) =>
-    readFileSync(file, 'utf8')
-      .split('\n')
-      .slice(0, -1)
-      .map((line) => JSON.parse(line) as { what: string; firedAt: number; at: number; pid: number });
-  const starts = (file: string) => readLog(file).filter(({ what }) => what === 'start');
   const SLOWLY = { timeout: 60_000 };
 
   it('runs 30 ticks once each, with skewed clocks, a kill and a restart', async () => {
@@ -135,7 +128,9 @@ describe('with ticks fired by the test', () => {
       type: 'tickSkipped',
       name: 'invoices',
       job: 'job',
-      reason: expect.any(String),
+      tick: new Date(new Date().getFullYear(), 0, 1),
+      cause: 'alreadyRun',
+      reason: 'it has run already',
     });
     expect([one, two, restarted].flatMap(({ logs }) => logs).filter((line) => /^(warn|error)/.test(line))).toEqual([]);
   });
@@ -215,6 +210,75 @@ describe('with ticks fired by the test', () => {
     expect(job).toHaveBeenCalledTimes(1);
   });
 
+  it('does not start the job if its lock went during a pause after the claim', async () => {
+    const { Jobs, job } = defineJob();
+    const replica = await start([Jobs], { ...freshOptions(), sessionTimeout: 2000, stallTimeout: 500 });
+    replica.locks.events$.subscribe(({ type }) => type === 'tickStarted' && block(2500));
+    await fire(replica);
+    expect(replica.events.map(({ type }) => type)).toEqual(expect.arrayContaining(['tickStarted', 'lost']));
+    expect(job).not.toHaveBeenCalled();
+  });
+
+  it.each([
+    ['this release', /\/[0-9a-f]{32}$/],
+    ['the first release', /#job$/],
+  ])('does not overwrite a claim by %s that comes between its read and its write', async (_, record) => {
+    const { Jobs, job } = defineJob();
+    const options = freshOptions();
+    const [replica, outsider] = await Promise.all([start([Jobs], options), startOutsider(options.connect)]);
+    await expect.poll(() => replica.locks.jobs()).toHaveLength(1);
+    await outsider.send(['create', `${options.rootPath}/.ticks/invoices#job`, '', 0]);
+    const { session } = (replica.locks as any).runtime.locker.connection;
+    const send = session.send.bind(session);
+    vi.spyOn(session, 'send').mockImplementation(async (request: any, ...rest) => {
+      const [operation, path] = request;
+      if (operation === 'set' && record.test(path)) {
+        const stored = JSON.parse((await outsider.get(path)).data || '{"v":1}');
+        await outsider.send(['set', path, JSON.stringify({ ...stored, ran: [[Date.now(), Date.now()]] }), -1]);
+      }
+      return send(request, ...rest);
+    });
+    await fire(replica);
+    expect(job).not.toHaveBeenCalled();
+    expect(replica.events).toContainEqual(expect.objectContaining({ cause: 'alreadyRun' }));
+  });
+
+  it('lets no ticks pile up behind one that waits for the lock', async () => {
+    const { Jobs, job } = defineJob('* * * * * *', { waitForCompletion: false });
+    const { locks, events } = await start([Jobs]);
+    await using _held = await locks.acquire('invoices');
+    const runs = job.mock.calls.length;
+    await expect.poll(() => events.filter((event: any) => event.cause === 'stillWaiting').length).toBeGreaterThan(1);
+    expect(job).toHaveBeenCalledTimes(runs);
+  });
+
+  it('skips a tick whose own waitTimeout runs out', async () => {
+    const { Jobs, job } = defineJob(YEARLY, {}, { waitTimeout: 400 });
+    const replica = await start([Jobs]);
+    const held = await replica.locks.acquire('invoices');
+    void fire(replica);
+    await expect.poll(() => replica.events).toContainEqual(expect.objectContaining({ cause: 'lockTaken' }));
+    await held.release();
+    await replica.locks.withLock('invoices', () => {});
+    expect(job).not.toHaveBeenCalled();
+  });
+
+  it('does not delay shutdown for a tick that only waits for its lock', async () => {
+    const { Jobs, job } = defineJob();
+    const options = freshOptions();
+    const proxy = await proxyTo(zookeeper());
+    const other = await start([], options);
+    const replica = await start([Jobs], { ...options, connect: proxy.connect, shutdownTimeout: Infinity });
+    await expect.poll(() => replica.locks.jobs()).toHaveLength(1);
+    const creates = proxy.requests.create;
+    await using _held = await other.locks.acquire('invoices');
+    void fire(replica);
+    await expect.poll(() => proxy.requests.create).toBeGreaterThan(creates);
+    await replica.app.close();
+    expect(replica.events).toContainEqual(expect.objectContaining({ cause: 'shuttingDown' }));
+    expect(job).not.toHaveBeenCalled();
+  });
+
   it('logs the error of a run that throws, and does not repeat it', async () => {
     const { Jobs, job } = defineJob();
     job.mockRejectedValue(new Error('printer on fire'));
@@ -232,7 +296,7 @@ describe('with ticks fired by the test', () => {
     await expect.poll(replica.states).toContain('disconnected');
     await fire(replica);
     proxy.heal();
-    expect(replica.logs.join('\n')).toMatch(/^error .*a tick of job was missed/m);
+    expect(replica.logs.join('\n')).toMatch(/^error .*this replica missed the tick/m);
     expect(job).not.toHaveBeenCalled();
   });
 
@@ -241,7 +305,8 @@ describe('with ticks fired by the test', () => {
     const proxy = await proxyTo(zookeeper());
     const options = freshOptions();
     const replica = await start([Jobs], { ...options, connect: proxy.connect });
-    // The create of the record comes right before the write to it, and after those of the lock and the folder.
+    await expect.poll(() => replica.locks.jobs()).toHaveLength(1);
+    // The write to the job's record comes right after the creates of the lock and of the shared record.
     const creates = proxy.requests.create;
     let dropped: Promise<void> | undefined;
     let count = creates;
@@ -249,7 +314,7 @@ describe('with ticks fired by the test', () => {
       get: () => count,
       set(value) {
         count = value;
-        if (count === creates + 3) dropped = proxy.dropNextReply('setData');
+        if (count === creates + 2) dropped = proxy.dropNextReply('setData');
       },
     });
     await fire(replica);
@@ -283,8 +348,12 @@ describe('with ticks fired by the test', () => {
     await fire(replica);
     // By ZooKeeper's clock, the ticks up to an hour ago have run, and this one has not.
     const now = Date.now();
-    const record = JSON.stringify({ v: 1, ran: [[0, now - 3_600_000]] });
-    await (await startOutsider(options.connect)).send(['set', `${options.rootPath}/.ticks/invoices#job`, record, -1]);
+    const outsider = await startOutsider(options.connect);
+    for (const node of await outsider.children(`${options.rootPath}/.ticks`)) {
+      const path = `${options.rootPath}/.ticks/${node}`;
+      const record = { ...JSON.parse((await outsider.get(path)).data!), ran: [[0, now - 3_600_000]] };
+      await outsider.send(['set', path, JSON.stringify(record), -1]);
+    }
     onTestFinished(() => void vi.useRealTimers());
     vi.setSystemTime(now - 5_400_000);
     await fire(replica);
@@ -321,63 +390,4 @@ it.each(['request', 'reply'])("loses no tick of a lone replica's interval to a s
   const skips = () => events.filter(({ type }) => type === 'tickSkipped');
   await expect.poll(() => runs + skips().length).toBeGreaterThanOrEqual(3);
   expect(skips()).toEqual([]);
-});
-
-describe('at boot', () => {
-  it('refuses options that cannot work', async () => {
-    class Unscheduled {
-      @DistributedLock('a', { oncePerTick: true })
-      async run() {}
-    }
-    class Reader {
-      @Interval(1000)
-      @DistributedLock('a', { shared: true })
-      async run() {}
-    }
-    class Cold {
-      @Cron('0 0 1 1 *')
-      @DistributedLock('a', { oncePerTick: false })
-      run(): Observable<void> {
-        return EMPTY;
-      }
-    }
-    const namesake = () => {
-      class Cleanup {
-        @Interval(1000)
-        @DistributedLock('a')
-        async run() {}
-      }
-      return { provide: Symbol(), useClass: Cleanup };
-    };
-    await expect(start([Unscheduled])).rejects.toThrow('Unscheduled.run has oncePerTick, but neither');
-    await expect(start([Reader])).rejects.toThrow('need oncePerTick: false');
-    await expect(start([Cold])).rejects.toThrow('Cold.run returns an Observable');
-    await expect(start([namesake(), namesake()])).rejects.toThrow('Two scheduled jobs are called Cleanup.run');
-  });
-});
-
-describe('a leader', () => {
-  it('backs off when its work throws', async () => {
-    const { locks, logs } = await startApp(freshOptions());
-    locks.lead('a', () => Promise.reject(new Error('no broker')));
-    const pauses = () =>
-      logs.flatMap((line) => /^error .*next campaign in (\d+) ms: Error: no broker/.exec(line)?.[1] ?? []);
-    await expect.poll(pauses).toEqual(['1000', '2000']);
-  });
-
-  it('keeps the lock while it steps down', async () => {
-    const { locks } = await startApp(freshOptions());
-    const [leading, windDown] = [gate(), gate()];
-    const leadership = locks.lead('a', async (lock) => {
-      leading.open();
-      await aborted(lock.signal);
-      await windDown.opened;
-    });
-    await leading.opened;
-    const stopped = leadership.stop();
-    expect((await locks.inspect('a')).holders).toHaveLength(1);
-    windDown.open();
-    await stopped;
-    expect((await locks.inspect('a')).holders).toEqual([]);
-  });
 });

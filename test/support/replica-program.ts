@@ -6,7 +6,9 @@ import { Injectable, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Cron, Interval, ScheduleModule } from '@nestjs/schedule';
 import {
+  currentLock,
   DistributedLock,
+  type DistributedLockOptions,
   ZookeeperLockModule,
   type ZookeeperLockModuleOptions,
   ZookeeperLockService,
@@ -15,7 +17,15 @@ import { block } from './block';
 
 export interface ReplicaOptions extends ZookeeperLockModuleOptions {
   clockSkew?: number;
-  job?: { cron?: string; interval?: number; lasts: number; logFile: string };
+  job?: {
+    cron?: string;
+    interval?: number;
+    lasts: number;
+    logFile: string;
+    options?: DistributedLockOptions;
+    /** Provides the job once for each, locking `['job', tenant]`. */
+    tenants?: string[];
+  };
 }
 
 const { clockSkew = 0, job, ...options } = JSON.parse(process.env.REPLICA_OPTIONS!) as ReplicaOptions;
@@ -35,23 +45,38 @@ const PassFiringTime: MethodDecorator = (_target, _key, descriptor: PropertyDesc
   };
 };
 
+/** The released build knows no such option, and leaves the lock where it is written. */
+const innermost = 'jobs' in ZookeeperLockService.prototype ? { outermost: false } : {};
+
 @Injectable()
 class Jobs {
+  tenant?: string;
+
   @(job?.interval ? Interval(job.interval) : Cron(job?.cron ?? '* * * * *'))
   @PassFiringTime
-  @DistributedLock('job')
+  @DistributedLock(
+    function (this: Jobs) {
+      return this.tenant ? ['job', this.tenant] : 'job';
+    },
+    { ...innermost, ...job?.options },
+  )
   async run(firedAt: number) {
-    const log = (what: string) =>
-      appendFileSync(job!.logFile, `${JSON.stringify({ what, firedAt, at: now(), pid: process.pid })}\n`);
+    const about = { firedAt, tick: currentLock().tick?.getTime(), tenant: this.tenant, pid: process.pid };
+    const log = (what: string) => appendFileSync(job!.logFile, `${JSON.stringify({ what, at: now(), ...about })}\n`);
     log('start');
     await sleep(job!.lasts);
     log('end');
   }
 }
 
+const tenantJobs = job?.tenants?.map((tenant) => ({
+  provide: tenant,
+  useFactory: () => Object.assign(new Jobs(), { tenant }),
+}));
+
 @Module({
   imports: [ScheduleModule.forRoot(), ZookeeperLockModule.forRoot(options)],
-  providers: job ? [Jobs] : [],
+  providers: tenantJobs ?? (job ? [Jobs] : []),
 })
 class ReplicaModule {}
 

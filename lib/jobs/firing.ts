@@ -1,0 +1,188 @@
+import { LockTimeoutError } from '../errors';
+import { onAbort } from '../lock/abort-listeners';
+import { nameOf } from '../lock/call';
+import type { HeldLock } from '../lock/held-lock';
+import type { Lock } from '../lock/lock';
+import type { Locker } from '../lock/locker';
+import { monotonicNow } from '../zookeeper/clock';
+import { Attempt } from './attempt';
+import type { Job, Purpose } from './job';
+import { iso, type Skip } from './job-reporter';
+import { heldSince, type Ledger, NoAnswerError, unlockedChannel } from './ledger';
+import type { Schedule } from './schedule';
+import { thisMoment } from './server-clock';
+import { GRACE } from './timetable';
+
+/** Replicas with skewed clocks fire different ticks at the same moment, and a short run must not cost one of them. */
+const WAIT_FOR_SHORT_RUN = 250;
+const ALREADY_RUN: Skip = { cause: 'alreadyRun', reason: 'it has run already' };
+const SHUTTING_DOWN: Skip = { cause: 'shuttingDown', reason: 'the application is shutting down' };
+
+/** `reran`: the lock went to an interrupted run of an earlier tick, so this tick needs another turn. */
+type Result = Skip | 'ran' | 'reran' | 'notGranted';
+
+/** Takes one firing of a job to the lock. Of all replicas that fire a tick, one gets to run it. */
+export class Firing {
+  readonly moment = thisMoment();
+  private phase: 'waiting' | 'rerunning' | 'running' = 'waiting';
+
+  constructor(
+    readonly job: Job,
+    readonly purpose: Purpose,
+    readonly schedule: Schedule,
+    readonly ledger: Ledger,
+    private readonly work: (lock: Lock) => unknown,
+  ) {}
+
+  get isWaitingTick(): boolean {
+    return this.purpose === 'tick' && this.phase !== 'running';
+  }
+
+  /** Rejects only once its own run has begun. */
+  async fire(): Promise<void> {
+    try {
+      const skip = await this.runUnlessSkipped();
+      if (skip) this.skip(skip, skip.cause === 'stillRunning');
+    } catch (error) {
+      if (this.phase === 'running') throw error;
+      if (this.job.host.shutdownSignal.aborted) return this.skip(SHUTTING_DOWN, false);
+      this.miss(error);
+    }
+  }
+
+  /** Ticks do not pile up behind one that waits. */
+  async giveWayTo(earlier: Firing): Promise<void> {
+    const session = this.job.host.session;
+    if (session && !session.isReachable) return this.miss(new Error(`no connection: ${session.detail}`));
+    const age = monotonicNow() - earlier.moment.monotonic;
+    const reason = `an earlier tick is still waiting for the lock, after ${seconds(age)}`;
+    this.skip({ cause: 'stillWaiting', reason }, age > GRACE);
+  }
+
+  private async runUnlessSkipped(): Promise<Skip | undefined> {
+    const { host } = this.job;
+    const locker = await host.locker();
+    for (let isFirstTry = true; ;) {
+      const result = await host.slots.use((leaveSlot) => this.try(locker, isFirstTry, leaveSlot));
+      if (typeof result === 'object') return result;
+      if (result === 'ran') return undefined;
+      isFirstTry = result === 'reran';
+    }
+  }
+
+  private async try(locker: Locker, isFirstTry: boolean, leaveSlot: () => void): Promise<Result> {
+    const { call } = this.ledger;
+    const { shutdownSignal } = this.job.host;
+    if (shutdownSignal.aborted) return SHUTTING_DOWN;
+    const seen = await this.peek(locker);
+    if (seen === ALREADY_RUN || (typeof seen === 'object' && !isFirstTry)) return seen;
+    if (!isFirstTry) leaveSlot();
+
+    const patience = (this.purpose === 'tick' ? this.job.definition.options.waitTimeout : undefined) ?? Infinity;
+    const waitTimeout = seen === 'unknown' ? call.waitTimeout : patience;
+    const wait = new Wait([shutdownSignal, call.signal], isFirstTry ? WAIT_FOR_SHORT_RUN : undefined);
+    try {
+      return await locker.run({ ...call, waitTimeout, signal: wait.signal }, (lock) => {
+        wait.end();
+        return this.runUnder(locker, lock, leaveSlot);
+      });
+    } catch (error) {
+      if (this.phase === 'rerunning') {
+        this.job.logFailure(call, error);
+        return 'reran';
+      }
+      if (wait.isOver) throw error;
+      const isTimeout = error instanceof LockTimeoutError;
+      if (isTimeout && patience < Infinity) {
+        return { cause: 'lockTaken', reason: `the lock stayed taken for its waitTimeout of ${patience} ms` };
+      }
+      if (isTimeout || error === Wait.TIME_UP) return 'notGranted';
+      throw error;
+    } finally {
+      wait.end();
+      if (this.phase === 'rerunning') this.phase = 'waiting';
+      else if (this.phase === 'running') this.job.host.sweeper.sweepIfDue(call);
+    }
+  }
+
+  private async runUnder(locker: Locker, lock: HeldLock, leaveSlot: () => void): Promise<Result> {
+    const attempt = await Attempt.claim(this, lock, locker.connection.session);
+    leaveSlot();
+    if (!attempt) return ALREADY_RUN;
+    const isOwn = this.purpose === 'makeUp' || !attempt.isRerun;
+    await attempt.run(() => {
+      this.phase = isOwn ? 'running' : 'rerunning';
+      return this.work(lock);
+    });
+    return isOwn ? 'ran' : 'reran';
+  }
+
+  /** A look without the lock. It decides only whether, and for how long, to wait for it. */
+  private async peek(locker: Locker): Promise<Skip | 'open' | 'unknown'> {
+    const { clock } = this.job.host;
+    const channel = unlockedChannel(locker.connection.session);
+    const timetable = this.schedule.timetable();
+    try {
+      const { history } = await this.ledger.read(channel, timetable);
+      const canJudge = this.purpose === 'tick' && timetable.followsLocalClock && clock.agreesAt(this.moment);
+      if (canJudge && history.hasRun(clock.localTime(this.moment), clock.localTime())) return ALREADY_RUN;
+      const { holder, record } = history;
+      const nodeTime = holder && (await heldSince(channel, holder));
+      if (!nodeTime) return 'open';
+      const run = holder === record.run?.holder ? record.run : undefined;
+      const now = clock.agreesAt(thisMoment()) ? clock.serverTime() : Date.now();
+      const where = run ? ` on ${JSON.stringify(run.host)}, pid ${run.pid}` : '';
+      const age = now - (run?.startedAt ?? nodeTime);
+      // An interval's firings have no tick to tell them by, other than that a run began a moment ago.
+      if (!timetable.followsLocalClock && clock.agreesAt(this.moment)) {
+        if (history.hasRun(clock.serverTime(this.moment), now)) return ALREADY_RUN;
+      }
+      return { cause: 'stillRunning', reason: `the last run is still going${where}, after ${seconds(age)}` };
+    } catch (error) {
+      if (error instanceof NoAnswerError) return 'unknown';
+      throw error;
+    }
+  }
+
+  private miss(error: unknown): void {
+    const what = this.purpose === 'tick' ? `this replica missed the tick of ${iso(this.tick)}` : 'making up failed';
+    this.job.reporter.error(nameOf(this.ledger.call), what, error);
+    this.skip({ cause: 'unavailable', reason: 'the lock or the record could not be had' }, false);
+  }
+
+  private skip(skip: Skip, isHeldUp: boolean): void {
+    if (this.purpose === 'tick') this.job.reporter.skipped(nameOf(this.ledger.call), this.tick, skip, isHeldUp);
+  }
+
+  private get tick(): number {
+    return this.schedule.timetable().tickOf(this.job.host.clock.localTime(this.moment));
+  }
+}
+
+/** Cuts a wait for the lock short. `AbortSignal.any` would leave something on the shutdown signal for every tick. */
+class Wait {
+  static readonly TIME_UP = new Error('the time is up');
+  isOver = false;
+  private readonly controller = new AbortController();
+  readonly signal = this.controller.signal;
+  private readonly undo: (() => void)[] = [];
+
+  constructor(signals: (AbortSignal | undefined)[], limit?: number) {
+    for (const signal of signals) {
+      if (signal?.aborted) this.controller.abort(signal.reason);
+      else if (signal) this.undo.push(onAbort(signal, () => this.controller.abort(signal.reason)));
+    }
+    if (limit === undefined) return;
+    const timer = setTimeout(() => this.controller.abort(Wait.TIME_UP), limit);
+    this.undo.push(() => clearTimeout(timer));
+  }
+
+  end(): void {
+    this.isOver = true;
+    for (const undo of this.undo.splice(0)) undo();
+  }
+}
+
+function seconds(duration: number): string {
+  return `${(Math.max(duration, 0) / 1000).toFixed(1)} s`;
+}

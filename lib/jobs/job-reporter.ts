@@ -1,0 +1,77 @@
+import { describeLock, LockError } from '../errors';
+import { monotonicNow } from '../zookeeper/clock';
+import type { JobEvent, SkipCause } from './events';
+import type { Findings } from './history';
+import type { JobHost } from './job-host';
+
+const WARNING_INTERVAL = 60_000;
+
+export interface Skip {
+  cause: SkipCause;
+  reason: string;
+}
+
+type Without<Event, Key extends string> = Event extends unknown ? Omit<Event, Key> : never;
+
+/** Tells subscribers and the log what happens to one job. */
+export class JobReporter {
+  private quietUntil = -Infinity;
+
+  constructor(
+    private readonly host: JobHost,
+    private readonly job: string,
+  ) {}
+
+  emit(name: string, event: Without<JobEvent, 'name' | 'job'>): void {
+    this.host.emit({ ...event, name, job: this.job });
+  }
+
+  log(level: 'debug' | 'log' | 'warn', name: string, text: string): void {
+    this.host.logger[level](`${this.label(name)}: ${text}`);
+  }
+
+  error(name: string, text: string, error: unknown): void {
+    this.host.logger.error(
+      `${this.label(name)}: ${text}: ${describeError(error)}`,
+      (error as Error | undefined)?.stack,
+    );
+  }
+
+  /** @param isHeldUp Whether the tick has given way to something that may be stuck. */
+  skipped(name: string, tick: number, skip: Skip, isHeldUp: boolean): void {
+    // A job that is due every second would otherwise flood the log for as long as one run hangs.
+    const shouldWarn = isHeldUp && monotonicNow() >= this.quietUntil;
+    if (shouldWarn) this.quietUntil = monotonicNow() + WARNING_INTERVAL;
+    const text = `skipped the tick of ${iso(tick)}: ${skip.reason}`;
+    this.log(shouldWarn ? 'warn' : 'debug', name, text);
+    this.emit(name, { type: 'tickSkipped', tick: new Date(tick), ...skip });
+  }
+
+  found(name: string, { interrupted, missed }: Findings): void {
+    if (interrupted) {
+      const { tick, attempt, host, pid } = interrupted;
+      const where = `${JSON.stringify(host)}, pid ${pid}`;
+      this.log('warn', name, `the run of ${iso(tick)} was interrupted (attempt ${attempt}, on ${where})`);
+      this.emit(name, { type: 'tickInterrupted', tick: new Date(tick), attempt, host, pid });
+    }
+    for (const [first, last] of missed) {
+      const ticks = first === last ? `tick of ${iso(first)}` : `ticks from ${iso(first)} to ${iso(last)}`;
+      this.log('warn', name, `no replica ran the ${ticks}`);
+      this.emit(name, { type: 'ticksMissed', first: new Date(first), last: new Date(last) });
+    }
+  }
+
+  /** Quoted, because a job that is made at run time may be named after a user's input. */
+  private label(name: string): string {
+    const lock = describeLock(name).replace('Lock', 'lock');
+    return describeLock(this.job).replace('Lock', 'Job') + (name === this.job ? '' : ` under ${lock}`);
+  }
+}
+
+export function describeError(error: unknown): string {
+  return error instanceof LockError ? error.detail : String(error);
+}
+
+export function iso(time: number): string {
+  return new Date(time).toISOString();
+}

@@ -1,0 +1,195 @@
+import { onAbort } from '../lock/abort-listeners';
+import { inspectLock } from '../lock/admin/inspection';
+import { nameOf } from '../lock/call';
+import { ticksPath } from '../lock/format/layout';
+import { ANY_VERSION, Code, expectOk } from '../zookeeper/client';
+import { monotonicNow } from '../zookeeper/clock';
+import { createFolder } from '../zookeeper/folders';
+import type { Session } from '../zookeeper/session';
+import { Wakeup } from '../zookeeper/wakeup';
+import type { Job, Purpose } from './job';
+import { describeError } from './job-reporter';
+import { type Channel, heldSince, type Ledger, NoAnswerError, type Reading, unlockedChannel } from './ledger';
+import type { Schedule } from './schedule';
+import { thisMoment } from './server-clock';
+import { GRACE } from './timetable';
+
+const RETRY_PAUSE = 1000;
+const MAX_PAUSE = 3_600_000;
+
+/**
+ * Looks out for one job between its firings. It reports interrupted runs and missed ticks, and starts to make up for
+ * them if the job asks for that. It watches the record and the runner's node, and takes no lock.
+ */
+export class Monitor {
+  lastSuccess?: { job: string; name: string; endedAt: number };
+  private target?: { schedule: Schedule; ledger: Ledger };
+  private readonly wakeup = new Wakeup();
+  private readonly watched = new Map<string, Session>();
+  /** Whether something has happened since the last look. */
+  private isStale = false;
+  /** The text of the timetable at the last look. */
+  private lastTimetable?: string;
+  /** `blocked`: a decorator around the method kept the last make-up from the lock, and would do so again. */
+  private makeUp: 'idle' | 'called' | 'fired' | 'blocked' = 'idle';
+  private lastProblem?: string;
+
+  constructor(private readonly job: Job) {}
+
+  /** A job whose lock name changes from tick to tick is followed under the latest. */
+  follow(schedule: Schedule, ledger: Ledger): void {
+    const isFollowing = this.target !== undefined;
+    this.target = { schedule, ledger };
+    if (!isFollowing) void this.loop();
+  }
+
+  onFired(purpose: Purpose): void {
+    if (purpose === 'makeUp' && this.makeUp === 'called') this.makeUp = 'fired';
+    else if (this.makeUp === 'blocked') this.makeUp = 'idle';
+    this.ring();
+  }
+
+  private readonly ring = (): void => {
+    this.isStale = true;
+    this.wakeup.ring();
+  };
+
+  private async loop(): Promise<void> {
+    const { shutdownSignal, slots } = this.job.host;
+    const stopListening = onAbort(shutdownSignal, this.wakeup.ring);
+    // A job is started right after it has been added.
+    await Promise.resolve();
+    while (!shutdownSignal.aborted && this.target!.schedule.state() !== 'removed') {
+      let pause = RETRY_PAUSE;
+      if (this.isStale || this.target!.schedule.state() === 'active') pause = await slots.use(() => this.tryToLook());
+      // A paused job gives no sign when it is started again.
+      await this.wakeup.sleep(Math.min(pause, this.target!.schedule.state() === 'active' ? MAX_PAUSE : RETRY_PAUSE));
+    }
+    stopListening();
+    this.unwatch();
+    this.target = undefined;
+  }
+
+  /** Resolves with the time until the next look, if nothing happens before. */
+  private async tryToLook(): Promise<number> {
+    const { host, reporter } = this.job;
+    const { schedule, ledger } = this.target!;
+    if (host.shutdownSignal.aborted) return 0;
+    try {
+      const { session } = (await host.locker()).connection;
+      this.isStale = false;
+      this.wakeup.reset();
+      const pause = await this.look(unlockedChannel(session), schedule, ledger);
+      this.lastProblem = undefined;
+      return host.shutdownSignal.aborted ? 0 : pause;
+    } catch (error) {
+      this.isStale = true;
+      const isNews = !(error instanceof NoAnswerError) && describeError(error) !== this.lastProblem;
+      if (isNews && host.session?.isReachable && !host.shutdownSignal.aborted) {
+        this.lastProblem = describeError(error);
+        reporter.error(nameOf(ledger.call), 'its record could not be checked', error);
+      }
+      return RETRY_PAUSE;
+    }
+  }
+
+  private async look(channel: Channel, schedule: Schedule, ledger: Ledger): Promise<number> {
+    const { host, definition } = this.job;
+    const { clock } = host;
+    const timetable = schedule.timetable();
+    if (!clock.agreesAt(thisMoment())) await this.learnClock(channel, ledger);
+    this.unwatch();
+    this.watch(channel.session, ledger.path);
+    const reading = await ledger.read(channel, timetable, true);
+    const { history } = reading;
+    const { record, holder } = history;
+    this.lastSuccess = record.lastSuccess && {
+      job: record.job,
+      name: record.name,
+      endedAt: record.lastSuccess.endedAt!,
+    };
+    if (holder) {
+      this.watch(channel.session, holder.node);
+      if (await heldSince(channel, holder, true)) return Infinity;
+    }
+
+    const now = clock.now(timetable);
+    history.noteHolderGone(clock.serverTime());
+    // Once only, or replicas with the old expression and the new would take turns for the whole deploy.
+    const isNewTimetable = history.isOfAnotherTimetable && this.lastTimetable !== timetable.text;
+    if (isNewTimetable) history.adoptTimetable(now);
+    // A watch needs a node.
+    if (reading.version === undefined) history.keep(now);
+    const isIdle = schedule.state() === 'active' && !this.job.waitingTick;
+    const owesTick = isIdle && definition.options.catchUp === true && history.nextDue(now) <= now;
+    const owesRerun = isIdle && definition.options.rerunIfInterrupted === true && history.runToRepeat !== undefined;
+    if (history.hasFindings || isNewTimetable || reading.version === undefined)
+      return this.store(channel, ledger, reading);
+    this.lastTimetable = timetable.text;
+
+    if ((owesTick || owesRerun) && this.makeUp !== 'blocked') {
+      if (this.makeUp === 'idle') void this.startMakeUp(ledger);
+      return Infinity;
+    }
+    if (isIdle) history.noteMissed(now);
+    if (history.hasFindings) {
+      // Another replica's tick may be waiting for the lock.
+      return (await this.isLockTaken(channel, ledger)) ? GRACE : this.store(channel, ledger, reading);
+    }
+    const due = history.nextDue(now);
+    return (due + GRACE > now && due < Infinity ? due : timetable.nextDue(now - GRACE)) + GRACE - now;
+  }
+
+  /** Of all replicas that have found the same, the one whose write succeeds reports it. */
+  private async store(channel: Channel, ledger: Ledger, reading: Reading): Promise<0> {
+    const report = (): void => this.job.reporter.found(nameOf(ledger.call), reading.history.findings);
+    try {
+      if (await ledger.write(channel, reading)) report();
+    } catch (error) {
+      // It may have been stored, and a second report is better than none.
+      if (error instanceof NoAnswerError) report();
+      throw error;
+    }
+    this.isStale = true;
+    return 0;
+  }
+
+  private async startMakeUp(ledger: Ledger): Promise<void> {
+    this.makeUp = 'called';
+    const pause = new Wakeup();
+    const stopListening = onAbort(this.job.host.shutdownSignal, pause.ring);
+    const startedAt = monotonicNow();
+    await this.job.definition.makeUp().catch((error) => this.job.logFailure(ledger.call, error));
+    // One that fails at once must not be repeated in a tight loop.
+    await pause.sleep(Math.max(startedAt + RETRY_PAUSE - monotonicNow(), 0));
+    stopListening();
+    this.makeUp = this.makeUp === 'called' ? 'blocked' : 'idle';
+    this.ring();
+  }
+
+  private async isLockTaken({ session }: Channel, { call }: Ledger): Promise<boolean> {
+    for (const name of call.names) if ((await inspectLock(session, call.root, name)).holders.length > 0) return true;
+    return false;
+  }
+
+  /** Only a write tells ZooKeeper's time. */
+  private async learnClock(channel: Channel, { call }: Ledger): Promise<void> {
+    const folder = ticksPath(call.root);
+    for (;;) {
+      const askedAt = monotonicNow();
+      const { stat } = expectOk(await channel.ask(['set', folder, '', ANY_VERSION]), folder, Code.NoNode);
+      if (stat) return this.job.host.clock.learn(stat.mtime, askedAt);
+      await createFolder(channel.session, folder);
+    }
+  }
+
+  private watch(session: Session, path: string): void {
+    session.watch(path, this.ring);
+    this.watched.set(path, session);
+  }
+
+  private unwatch(): void {
+    for (const [path, session] of this.watched) session.unwatch(path, this.ring);
+    this.watched.clear();
+  }
+}
