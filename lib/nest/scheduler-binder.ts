@@ -20,12 +20,15 @@ import {
 export class SchedulerBinder implements OnModuleInit, OnApplicationBootstrap {
   private readonly jobs: DeclaredJob[] = [];
   /** The objects at whose methods the scheduler has looked. */
-  private readonly explored = new WeakSet<object>();
+  private readonly explored = new Set<unknown>();
+  /** Not those of lazy modules, which the scheduler never sees. */
+  private readonly providers: Provider[];
 
   constructor(
-    @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
+    @Inject(DiscoveryService) discovery: DiscoveryService,
     @Inject(ZookeeperLockService) private readonly service: ZookeeperLockService,
   ) {
+    this.providers = [...discovery.getProviders(), ...discovery.getControllers()];
     interceptMounting(this.providers, (instance, key) => {
       this.explored.add(instance);
       const method = tickTakerOf(instance, key);
@@ -41,25 +44,17 @@ export class SchedulerBinder implements OnModuleInit, OnApplicationBootstrap {
   }
 
   onApplicationBootstrap(): void {
-    const { providers } = this;
-    checkIdentities(this.jobs, providers);
-    if (!hasScheduler(providers)) return;
-    for (const provider of providers) {
+    checkIdentities(this.jobs, this.providers);
+    if (!hasScheduler(this.providers)) return;
+    for (const provider of this.providers) {
       const instance = provider.instance as object;
-      const job = lockedMethodsOf(instance).find(({ key }) => typeof key === 'string' && isTicking(instance, key));
-      if (
-        job &&
-        job.options.oncePerTick !== false &&
-        provider.isDependencyTreeStatic() &&
-        !this.explored.has(instance)
-      ) {
-        surprise(`it did not look for ${labelOf(instance, job.key)} where we expect it to`);
+      if (this.explored.has(instance) || !provider.isDependencyTreeStatic()) continue;
+      for (const { key, options } of lockedMethodsOf(instance)) {
+        // A scheduler that has looked nowhere may have changed its metadata too, so any method could be a job.
+        const mayBeJob = options.oncePerTick !== false && (this.explored.size === 0 || isTicking(instance, key));
+        if (mayBeJob) surprise(`it did not look for ${labelOf(instance, key)} where we expect it to`);
       }
     }
-  }
-
-  private get providers(): Provider[] {
-    return [...this.discovery.getProviders(), ...this.discovery.getControllers()];
   }
 
   private declare(instance: object, method: LockedMethod, mounting: Mounting): Replacement {

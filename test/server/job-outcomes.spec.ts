@@ -178,7 +178,9 @@ describe('ticks that nobody ran', () => {
       times((+last - +first) / 1000 + 1, (index) => +first + index * 1000),
     );
     const upTo = Number(eventsOf('tickSucceeded', after)[0]!.tick);
-    const accounted = [...missed, ...ticks().map(Number)].filter((tick) => tick > last && tick <= upTo).sort((a, b) => a - b);
+    const accounted = [...missed, ...ticks().map(Number)]
+      .filter((tick) => tick > last && tick <= upTo)
+      .sort((a, b) => a - b);
     expect(accounted).toEqual(times((upTo - last) / 1000, (index) => last + (index + 1) * 1000));
   });
 
@@ -259,7 +261,10 @@ describe('beside the released build', () => {
 
   it("repeats no tenant's tick across the upgrade, and then runs every tenant's", async () => {
     const logFile = scratchFile();
-    const options = { ...freshOptions(), job: { cron: EVERY_SECOND, lasts: 5, logFile, tenants: ['tenant:eu', 'tenant:us'] } };
+    const options = {
+      ...freshOptions(),
+      job: { cron: EVERY_SECOND, lasts: 5, logFile, tenants: ['tenant:eu', 'tenant:us'] },
+    };
     const runsBy = ({ pid }: { pid: number }) => starts(logFile).filter((start) => start.pid === pid);
     const old = await startReleasedReplica(options);
     await expect.poll(() => runsBy(old).length).toBeGreaterThan(3);
@@ -273,7 +278,10 @@ describe('beside the released build', () => {
 
     const all = starts(logFile).map((start) => `${start.tenant} ${secondOf(start)}`);
     expect(all).toEqual([...new Set(all)]);
-    const ticksOf = (tenant: string) => runsBy(ahead).filter((start) => start.tenant === tenant).map(secondOf);
+    const ticksOf = (tenant: string) =>
+      runsBy(ahead)
+        .filter((start) => start.tenant === tenant)
+        .map(secondOf);
     expect(ticksOf('tenant:eu').filter((tick) => ticksOf('tenant:us').includes(tick)).length).toBeGreaterThan(3);
   }, 120_000);
 

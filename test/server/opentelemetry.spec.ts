@@ -194,8 +194,14 @@ describe('the telemetry module', () => {
     await startApp(zookeeper.connect, { imports: [ScheduleModule.forRoot()], providers: [Job] });
 
     await expect
-      .poll(async () => (await points('lock.ticks.runs')).map(({ attributes, value }) => [attributes['lock.outcome'], value > 0]))
-      .toEqual([['succeeded', false], ['failed', true], ['interrupted', false]]);
+      .poll(async () =>
+        (await points('lock.ticks.runs')).map(({ attributes, value }) => [attributes['lock.outcome'], value > 0]),
+      )
+      .toEqual([
+        ['succeeded', false],
+        ['failed', true],
+        ['interrupted', false],
+      ]);
   });
 });
 

@@ -79,7 +79,8 @@ it('deletes the records of jobs that are long gone, and no others', async () => 
   for (const node of await outsider.children(folder)) {
     const record = JSON.parse((await outsider.get(`${folder}/${node}`)).data!);
     expect(record.keepUntil).toBeGreaterThan(+new Date(new Date().getFullYear() + 1, 0, 30));
-    if (record.job !== 'yearly') await outsider.send(['set', `${folder}/${node}`, JSON.stringify({ ...record, keepUntil: 1 }), -1]);
+    if (record.job !== 'yearly')
+      await outsider.send(['set', `${folder}/${node}`, JSON.stringify({ ...record, keepUntil: 1 }), -1]);
   }
   await outsider.create(`${folder}/old#job`, 0, '{"v":1,"ran":[[1,1]]}');
 

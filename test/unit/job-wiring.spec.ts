@@ -31,9 +31,13 @@ describe('which job is which', () => {
         this.#region = region;
       }
 
+      region() {
+        return this.#region;
+      }
+
       @Cron(YEARLY)
       @DistributedLock(function (this: Job) {
-        return name(this.#region);
+        return name(this.region());
       })
       async run() {
         ran.push(this.#region);
@@ -205,7 +209,8 @@ describe('the boot fails', () => {
   const Explorer = ScheduleModule.forRoot().providers![0] as any;
   const { lookupSchedulers, explore } = Explorer.prototype;
   const changes: Record<string, (method: object) => void> = {
-    'renames its look-up': () => {
+    'renames its look-up and its metadata key': (method) => {
+      Reflect.deleteMetadata('SCHEDULER_TYPE', method);
       delete Explorer.prototype.lookupSchedulers;
       Explorer.prototype.explore = () => {};
     },

@@ -1,7 +1,13 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { History } from '../../lib/jobs/history';
-import { type JobRecord, jobRecordPath, parseJobRecord, parseSharedRecord, sharedRecordPath } from '../../lib/jobs/tick-record';
+import {
+  type JobRecord,
+  jobRecordPath,
+  parseJobRecord,
+  parseSharedRecord,
+  sharedRecordPath,
+} from '../../lib/jobs/tick-record';
 import { cronTimetable, intervalTimetable, type Span, type Timetable } from '../../lib/jobs/timetable';
 
 const every = (period: number) => cronTimetable('test', (time) => (Math.floor(time / period) + 1) * period);
