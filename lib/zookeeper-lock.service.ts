@@ -14,7 +14,7 @@ import { Runtime } from './runtime/runtime';
 import { Leader, type Leadership } from './jobs/leader';
 import { JobHost } from './jobs/job-host';
 import { type JobInfo, listJobs } from './jobs/job-list';
-import { describeError } from './jobs/job-reporter';
+import { describeError } from './jobs/describe-error';
 import { RunTimeJob } from './jobs/run-time-job';
 import { checkJobOptions, toCall, toSettings } from './runtime/settings';
 import type { ClientFactory } from './zookeeper/client';
@@ -171,7 +171,7 @@ export class ZookeeperLockService
 
   /** Nest calls this. Leaders step down, and `shutdownTimeout` starts to run. */
   onModuleDestroy(): void {
-    void this.runtime.beginShutdown();
+    this.runtime.beginShutdown();
   }
 
   /** Nest calls this. It waits for running handlers, and still grants locks. */

@@ -3,16 +3,27 @@ import { hostname } from 'node:os';
 import type { HeldLock } from '../lock/held-lock';
 import { monotonicNow } from '../zookeeper/clock';
 import type { Session } from '../zookeeper/session';
-import type { Firing } from './firing';
+import type { JobContext, Purpose } from './definition';
 import type { History } from './history';
 import { iso } from './job-reporter';
-import { type Channel, type Reading, unlockedChannel } from './ledger';
+import { type Channel, type Ledger, type Reading, unlockedChannel } from './ledger';
+import type { Schedule } from './schedule';
+import type { Moment } from './server-clock';
 import type { Run } from './tick-record';
+
+/** The firing that has got the lock. */
+export interface Claimant {
+  readonly job: JobContext;
+  readonly purpose: Purpose;
+  readonly schedule: Schedule;
+  readonly ledger: Ledger;
+  readonly moment: Moment;
+}
 
 /** One run of a tick under the lock. It is recorded before it begins, so that the tick runs at most once. */
 export class Attempt {
   private constructor(
-    private readonly firing: Firing,
+    private readonly firing: Claimant,
     private readonly lock: HeldLock,
     private readonly channel: Channel,
     private readonly reading: Reading,
@@ -20,7 +31,7 @@ export class Attempt {
   ) {}
 
   /** Resolves with `undefined` if there is nothing to run. */
-  static async claim(firing: Firing, lock: HeldLock, session: Session): Promise<Attempt | undefined> {
+  static async claim(firing: Claimant, lock: HeldLock, session: Session): Promise<Attempt | undefined> {
     const { ledger, job } = firing;
     const { clock } = job.host;
     const channel: Channel = { session, ask: (request) => lock.ask(request) };
@@ -110,7 +121,7 @@ export class Attempt {
 }
 
 /** Picks the tick to run, and adds it to the history. */
-function choose(firing: Firing, history: History, now: number): Pick<Run, 'tick' | 'attempt'> | undefined {
+function choose(firing: Claimant, history: History, now: number): Pick<Run, 'tick' | 'attempt'> | undefined {
   const { purpose, schedule, job } = firing;
   const { options } = job.definition;
   const timetable = schedule.timetable();

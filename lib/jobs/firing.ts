@@ -5,8 +5,8 @@ import type { HeldLock } from '../lock/held-lock';
 import type { Lock } from '../lock/lock';
 import type { Locker } from '../lock/locker';
 import { monotonicNow } from '../zookeeper/clock';
-import { Attempt } from './attempt';
-import type { Job, Purpose } from './job';
+import { Attempt, type Claimant } from './attempt';
+import type { JobContext, Purpose } from './definition';
 import { iso, type Skip } from './job-reporter';
 import { heldSince, type Ledger, NoAnswerError, unlockedChannel } from './ledger';
 import type { Schedule } from './schedule';
@@ -22,12 +22,12 @@ const SHUTTING_DOWN: Skip = { cause: 'shuttingDown', reason: 'the application is
 type Result = Skip | 'ran' | 'reran' | 'notGranted';
 
 /** Takes one firing of a job to the lock. Of all replicas that fire a tick, one gets to run it. */
-export class Firing {
+export class Firing implements Claimant {
   readonly moment = thisMoment();
   private phase: 'waiting' | 'rerunning' | 'running' = 'waiting';
 
   constructor(
-    readonly job: Job,
+    readonly job: JobContext,
     readonly purpose: Purpose,
     readonly schedule: Schedule,
     readonly ledger: Ledger,
@@ -88,7 +88,7 @@ export class Firing {
       });
     } catch (error) {
       if (this.phase === 'rerunning') {
-        this.job.logFailure(call, error);
+        this.job.reporter.failed(nameOf(call), error);
         return 'reran';
       }
       if (wait.isOver) throw error;

@@ -21,7 +21,7 @@ type Logger = Record<'debug' | 'log' | 'warn' | 'error', (message: string, ...mo
 export class JobHost {
   readonly clock = new ServerClock((message) => this.logger.warn(message));
   readonly slots = new Slots(JOBS_ASKING_AT_ONCE);
-  readonly sweeper = new Sweeper(this);
+  readonly sweeper: Sweeper = new Sweeper(this);
   /** The jobs of decorated methods. Unlike those made at run time they are few, so each can have a metric. */
   readonly declared = new Set<{ readonly lastSuccess?: { job: string; name: string; endedAt: number } }>();
 

@@ -1,5 +1,6 @@
-import { describeLock, LockError } from '../errors';
+import { describeLock } from '../errors';
 import { monotonicNow } from '../zookeeper/clock';
+import { describeError } from './describe-error';
 import type { JobEvent, SkipCause } from './events';
 import type { Findings } from './history';
 import type { JobHost } from './job-host';
@@ -37,6 +38,11 @@ export class JobReporter {
     );
   }
 
+  /** For a run that has no scheduler to log for it. */
+  failed(name: string, error: unknown): void {
+    this.error(name, 'a run failed', error);
+  }
+
   /** @param isHeldUp Whether the tick has given way to something that may be stuck. */
   skipped(name: string, tick: number, skip: Skip, isHeldUp: boolean): void {
     // A job that is due every second would otherwise flood the log for as long as one run hangs.
@@ -66,10 +72,6 @@ export class JobReporter {
     const lock = describeLock(name).replace('Lock', 'lock');
     return describeLock(this.job).replace('Lock', 'Job') + (name === this.job ? '' : ` under ${lock}`);
   }
-}
-
-export function describeError(error: unknown): string {
-  return error instanceof LockError ? error.detail : String(error);
 }
 
 export function iso(time: number): string {

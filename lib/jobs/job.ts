@@ -1,5 +1,6 @@
-import { type Call, nameOf } from '../lock/call';
+import type { Call } from '../lock/call';
 import type { Lock } from '../lock/lock';
+import type { JobContext, JobDefinition, Purpose } from './definition';
 import { Firing } from './firing';
 import type { JobHost } from './job-host';
 import { JobReporter } from './job-reporter';
@@ -7,22 +8,10 @@ import { Ledger } from './ledger';
 import { Monitor } from './monitor';
 import type { Schedule } from './schedule';
 
-export interface JobDefinition {
-  readonly name: string;
-  /** Whether it is a decorated method, and not made at run time. */
-  readonly isDeclared: boolean;
-  readonly options: { waitTimeout?: number; catchUp?: boolean; rerunIfInterrupted?: boolean };
-  /** Leads to `fire('makeUp', …)`, by the same way as a tick leads to `fire('tick', …)`. */
-  makeUp(): Promise<unknown>;
-}
-
-/** A `makeUp` runs what the options say is owed, if anything still is: a rerun, or else the latest tick. */
-export type Purpose = 'tick' | 'makeUp';
-
 /** One scheduled job in this process. Its firings run ticks, and its monitor looks out for those that nobody finishes. */
-export class Job {
+export class Job implements JobContext {
   readonly reporter: JobReporter;
-  private readonly monitor = new Monitor(this);
+  private readonly monitor = new Monitor(this, () => this.waitingTick !== undefined);
   private readonly firings = new Set<Firing>();
 
   constructor(
@@ -34,7 +23,7 @@ export class Job {
   }
 
   /** The firing whose tick is on its way to the lock. */
-  get waitingTick(): Firing | undefined {
+  private get waitingTick(): Firing | undefined {
     return [...this.firings].find((firing) => firing.isWaitingTick);
   }
 
@@ -57,11 +46,6 @@ export class Job {
       this.firings.delete(firing);
       this.monitor.onFired(purpose);
     }
-  }
-
-  /** For a caller that has no scheduler to log for it. */
-  logFailure(call: Call, error: unknown): void {
-    this.reporter.error(nameOf(call), 'a run failed', error);
   }
 
   private ledgerFor(call: Call): Ledger {

@@ -7,8 +7,8 @@ import { monotonicNow } from '../zookeeper/clock';
 import { createFolder } from '../zookeeper/folders';
 import type { Session } from '../zookeeper/session';
 import { Wakeup } from '../zookeeper/wakeup';
-import type { Job, Purpose } from './job';
-import { describeError } from './job-reporter';
+import type { JobContext, Purpose } from './definition';
+import { describeError } from './describe-error';
 import { type Channel, heldSince, type Ledger, NoAnswerError, type Reading, unlockedChannel } from './ledger';
 import type { Schedule } from './schedule';
 import { thisMoment } from './server-clock';
@@ -34,7 +34,10 @@ export class Monitor {
   private makeUp: 'idle' | 'called' | 'fired' | 'blocked' = 'idle';
   private lastProblem?: string;
 
-  constructor(private readonly job: Job) {}
+  constructor(
+    private readonly job: JobContext,
+    private readonly isTickWaiting: () => boolean,
+  ) {}
 
   /** A job whose lock name changes from tick to tick is followed under the latest. */
   follow(schedule: Schedule, ledger: Ledger): void {
@@ -120,7 +123,7 @@ export class Monitor {
     if (isNewTimetable) history.adoptTimetable(now);
     // A watch needs a node.
     if (reading.version === undefined) history.keep(now);
-    const isIdle = schedule.state() === 'active' && !this.job.waitingTick;
+    const isIdle = schedule.state() === 'active' && !this.isTickWaiting();
     const owesTick = isIdle && definition.options.catchUp === true && history.nextDue(now) <= now;
     const owesRerun = isIdle && definition.options.rerunIfInterrupted === true && history.runToRepeat !== undefined;
     if (history.hasFindings || isNewTimetable || reading.version === undefined)
@@ -159,7 +162,7 @@ export class Monitor {
     const pause = new Wakeup();
     const stopListening = onAbort(this.job.host.shutdownSignal, pause.ring);
     const startedAt = monotonicNow();
-    await this.job.definition.makeUp().catch((error) => this.job.logFailure(ledger.call, error));
+    await this.job.definition.makeUp().catch((error) => this.job.reporter.failed(nameOf(ledger.call), error));
     // One that fails at once must not be repeated in a tight loop.
     await pause.sleep(Math.max(startedAt + RETRY_PAUSE - monotonicNow(), 0));
     stopListening();

@@ -1,6 +1,7 @@
 import { type Call, nameOf } from '../lock/call';
 import type { Lock } from '../lock/lock';
-import { Job, type JobDefinition, type Purpose } from './job';
+import type { JobDefinition, Purpose } from './definition';
+import { Job } from './job';
 import type { JobHost } from './job-host';
 import { type CronJob, cronSchedule, isCronJob, type Schedule } from './schedule';
 
@@ -51,7 +52,7 @@ export class RunTimeJob {
       }
       await this.job.fire(purpose, this.given.schedule, this.call, this.work);
     } catch (error) {
-      this.job.logFailure(this.call, error);
+      this.job.reporter.failed(nameOf(this.call), error);
     }
   }
 }

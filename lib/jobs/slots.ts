@@ -22,8 +22,9 @@ export class Slots {
 
   private passOn(): void {
     const [next] = this.waiting;
-    if (!next) return void this.free++;
-    this.waiting.delete(next);
-    next();
+    if (next) {
+      this.waiting.delete(next);
+      next();
+    } else this.free++;
   }
 }

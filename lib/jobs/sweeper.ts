@@ -1,21 +1,29 @@
 import type { Call } from '../lock/call';
 import { ticksPath } from '../lock/format/layout';
+import type { Locker } from '../lock/locker';
 import { Code, expectOk, type Reply } from '../zookeeper/client';
 import { monotonicNow } from '../zookeeper/clock';
-import type { JobHost } from './job-host';
-import { describeError } from './job-reporter';
+import { describeError } from './describe-error';
 import { unlockedChannel } from './ledger';
+import type { ServerClock } from './server-clock';
 import { parseJobRecord, parseSharedRecord, parseSharedRecordName } from './tick-record';
 
 const DAY = 86_400_000;
 /** The first release does not say when a job is due again, and it may be a yearly one. */
 const UNKNOWN_RETENTION = 400 * DAY;
 
+interface Host {
+  readonly clock: ServerClock;
+  readonly shutdownSignal: AbortSignal;
+  readonly logger: { debug(message: string): void };
+  locker(): Promise<Locker>;
+}
+
 /** Deletes the records of jobs that no longer exist. It sends one request at a time. */
 export class Sweeper {
   private readonly nextSweepByRoot = new Map<string, number>();
 
-  constructor(private readonly host: JobHost) {}
+  constructor(private readonly host: Host) {}
 
   /** Sweeps the root of a job that has just run, at most once a day. */
   sweepIfDue(call: Call): void {

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { describeLock } from '../errors';
-import { Job, type Purpose } from '../jobs/job';
+import type { Purpose } from '../jobs/definition';
+import { Job } from '../jobs/job';
 import type { Schedule } from '../jobs/schedule';
 import { type Call, nameOf } from '../lock/call';
 import { toCall } from '../runtime/settings';

@@ -230,14 +230,14 @@ describe('with ticks fired by the test', () => {
     await outsider.send(['create', `${options.rootPath}/.ticks/invoices#job`, '', 0]);
     const { session } = (replica.locks as any).runtime.locker.connection;
     const send = session.send.bind(session);
-    vi.spyOn(session, 'send').mockImplementation(async (request: any, ...rest) => {
+    session.send = async (request: any, ...rest: unknown[]) => {
       const [operation, path] = request;
       if (operation === 'set' && record.test(path)) {
         const stored = JSON.parse((await outsider.get(path)).data || '{"v":1}');
         await outsider.send(['set', path, JSON.stringify({ ...stored, ran: [[Date.now(), Date.now()]] }), -1]);
       }
       return send(request, ...rest);
-    });
+    };
     await fire(replica);
     expect(job).not.toHaveBeenCalled();
     expect(replica.events).toContainEqual(expect.objectContaining({ cause: 'alreadyRun' }));

@@ -90,9 +90,12 @@ it('finds the due time of a firing, however uneven the expression', () => {
   fc.assert(
     fc.property(fc.uniqueArray(fc.integer({ min: 1, max: 1e8 }), { minLength: 1 }), fc.nat(1e11), (seconds, offset) => {
       const dues = seconds.map((second) => 40 * YEAR + second * 1000).sort((a, b) => a - b);
-      const { tickOf } = cronTimetable('test', (time) => dues.find((due) => due > time) ?? Infinity);
+      const timetable = cronTimetable('test', (time) => dues.find((due) => due > time) ?? Infinity);
       const time = dues[0]! + offset;
-      expect([tickOf(time), ...dues.map(tickOf)]).toEqual([dues.findLast((due) => due <= time), ...dues]);
+      expect([time, ...dues].map((firing) => timetable.tickOf(firing))).toEqual([
+        dues.findLast((due) => due <= time),
+        ...dues,
+      ]);
     }),
     { seed: 1, numRuns: 100 },
   );
