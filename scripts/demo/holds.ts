@@ -34,8 +34,8 @@ export async function showHolds(replicas: Replica[], connect: string): Promise<s
 
 /** So light a contention needs no queue: each replica creates the one node, and retries when it goes. */
 function showSightings({ owners, wasFolder }: Sightings, replicas: number): string[] {
-  console.log(`  one ephemeral node, owned by ${owners.size} sessions in turn; ${wasFolder ? 'a' : 'no'} queue folder`);
   if (wasFolder) return [`${LOCK_PATH} became the folder of a queue`];
+  console.log(`  one ephemeral node, owned by ${owners.size} sessions in turn; no queue folder`);
   return owners.size === replicas ? [] : [`${owners.size} of ${replicas} replicas were seen to own ${LOCK_PATH}`];
 }
 
