@@ -1,6 +1,6 @@
 // Sets up the fixture apps beside this file as users would: outside the checkout, with packages of their own.
 import { execFile } from 'node:child_process';
-import { cp, mkdtemp, rm } from 'node:fs/promises';
+import { cp, mkdtemp, readdir, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -25,8 +25,9 @@ export class Workspace {
   /** Makes a temporary folder, and packs the built package into it. */
   static async create(): Promise<Workspace> {
     const folder = await mkdtemp(join(tmpdir(), 'lock-consumers-'));
-    const output = await run('.', ['npm', 'pack', '--silent', '--ignore-scripts', '--pack-destination', folder]);
-    return new Workspace(folder, join(folder, output.trim()));
+    await run('.', ['npm', 'pack', '--silent', '--ignore-scripts', '--pack-destination', folder]);
+    const [tarball] = await readdir(folder);
+    return new Workspace(folder, join(folder, tarball!));
   }
 
   /** Resolves with the folder of a new copy of the fixture. */

@@ -1,4 +1,4 @@
-import { cp, rm } from 'node:fs/promises';
+import { cp, readFile, rm, writeFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
@@ -112,7 +112,13 @@ describe('a git URL', { timeout: INSTALL_TIMEOUT }, () => {
 
     const url = `git+${pathToFileURL(repository).href}`;
     const app = await workspace.install('nest12-esm', ...(npmNeedsApproval ? ['--allow-git=all'] : []), url);
-    if (npmNeedsApproval) await approveAndBuild(app);
+    if (npmNeedsApproval) {
+      // `npm install-scripts approve` takes only the URLs of hosts that it knows, such as GitHub.
+      const manifest = join(app, 'package.json');
+      const approved = { ...JSON.parse(await readFile(manifest, 'utf8')), allowScripts: { [url]: true } };
+      await writeFile(manifest, JSON.stringify(approved));
+      await run(app, ['npm', 'rebuild', PACKAGE]);
+    }
 
     await expectToLock(app);
   });
