@@ -1,5 +1,4 @@
 import { LockTimeoutError } from '../errors';
-import { onAbort } from '../lock/abort-listeners';
 import { nameOf } from '../lock/call';
 import type { HeldLock } from '../lock/held-lock';
 import type { Lock } from '../lock/lock';
@@ -7,16 +6,16 @@ import type { Locker } from '../lock/locker';
 import { monotonicNow } from '../zookeeper/clock';
 import { Attempt, type Claimant } from './attempt';
 import type { JobContext, Purpose } from './definition';
-import { iso, type Skip } from './job-reporter';
+import { iso } from './job-reporter';
 import { heldSince, type Ledger, NoAnswerError, unlockedChannel } from './ledger';
 import type { Schedule } from './schedule';
 import { thisMoment } from './server-clock';
+import { ALREADY_RUN, lockTaken, SHUTTING_DOWN, type Skip, stillRunning, stillWaiting, UNAVAILABLE } from './skips';
 import { GRACE } from './timetable';
+import { Wait } from './wait';
 
 /** Replicas with skewed clocks fire different ticks at the same moment, and a short run must not cost one of them. */
 const WAIT_FOR_SHORT_RUN = 250;
-const ALREADY_RUN: Skip = { cause: 'alreadyRun', reason: 'it has run already' };
-const SHUTTING_DOWN: Skip = { cause: 'shuttingDown', reason: 'the application is shutting down' };
 
 /** `reran`: the lock went to an interrupted run of an earlier tick, so this tick needs another turn. */
 type Result = Skip | 'ran' | 'reran' | 'notGranted';
@@ -38,6 +37,10 @@ export class Firing implements Claimant {
     return this.purpose === 'tick' && this.phase !== 'running';
   }
 
+  get age(): number {
+    return monotonicNow() - this.moment.monotonic;
+  }
+
   /** Rejects only once its own run has begun. */
   async fire(): Promise<void> {
     try {
@@ -51,12 +54,10 @@ export class Firing implements Claimant {
   }
 
   /** Ticks do not pile up behind one that waits. */
-  async giveWayTo(earlier: Firing): Promise<void> {
+  giveWayTo(earlier: Firing): void {
     const session = this.job.host.session;
     if (session && !session.isReachable) return this.miss(new Error(`no connection: ${session.detail}`));
-    const age = monotonicNow() - earlier.moment.monotonic;
-    const reason = `an earlier tick is still waiting for the lock, after ${seconds(age)}`;
-    this.skip({ cause: 'stillWaiting', reason }, age > GRACE);
+    this.skip(stillWaiting(earlier.age), earlier.age > GRACE);
   }
 
   private async runUnlessSkipped(): Promise<Skip | undefined> {
@@ -93,9 +94,7 @@ export class Firing implements Claimant {
       }
       if (wait.isOver) throw error;
       const isTimeout = error instanceof LockTimeoutError;
-      if (isTimeout && patience < Infinity) {
-        return { cause: 'lockTaken', reason: `the lock stayed taken for its waitTimeout of ${patience} ms` };
-      }
+      if (isTimeout && patience < Infinity) return lockTaken(patience);
       if (isTimeout || error === Wait.TIME_UP) return 'notGranted';
       throw error;
     } finally {
@@ -124,20 +123,15 @@ export class Firing implements Claimant {
     const timetable = this.schedule.timetable();
     try {
       const { history } = await this.ledger.read(channel, timetable);
-      const canJudge = this.purpose === 'tick' && timetable.followsLocalClock && clock.agreesAt(this.moment);
-      if (canJudge && history.hasRun(clock.localTime(this.moment), clock.localTime())) return ALREADY_RUN;
-      const { holder, record } = history;
-      const nodeTime = holder && (await heldSince(channel, holder));
-      if (!nodeTime) return 'open';
-      const run = holder === record.run?.holder ? record.run : undefined;
-      const now = clock.agreesAt(thisMoment()) ? clock.serverTime() : Date.now();
-      const where = run ? ` on ${JSON.stringify(run.host)}, pid ${run.pid}` : '';
-      const age = now - (run?.startedAt ?? nodeTime);
-      // An interval's firings have no tick to tell them by, other than that a run began a moment ago.
-      if (!timetable.followsLocalClock && clock.agreesAt(this.moment)) {
-        if (history.hasRun(clock.serverTime(this.moment), now)) return ALREADY_RUN;
-      }
-      return { cause: 'stillRunning', reason: `the last run is still going${where}, after ${seconds(age)}` };
+      const isClockKnown = clock.agreesAt(this.moment);
+      const now = isClockKnown ? clock.serverTime() : Date.now();
+      const hasRun =
+        this.purpose === 'tick' && isClockKnown && history.hasRun(clock.timeOf(this.moment, timetable), now);
+      // An interval goes by ZooKeeper's clock, which is known closely enough only under the lock.
+      if (hasRun && timetable.followsLocalClock) return ALREADY_RUN;
+      const heldAt = history.holder && (await heldSince(channel, history.holder));
+      if (!heldAt) return 'open';
+      return hasRun ? ALREADY_RUN : stillRunning(history, heldAt, now);
     } catch (error) {
       if (error instanceof NoAnswerError) return 'unknown';
       throw error;
@@ -147,7 +141,7 @@ export class Firing implements Claimant {
   private miss(error: unknown): void {
     const what = this.purpose === 'tick' ? `this replica missed the tick of ${iso(this.tick)}` : 'making up failed';
     this.job.reporter.error(nameOf(this.ledger.call), what, error);
-    this.skip({ cause: 'unavailable', reason: 'the lock or the record could not be had' }, false);
+    this.skip(UNAVAILABLE, false);
   }
 
   private skip(skip: Skip, isHeldUp: boolean): void {
@@ -157,32 +151,4 @@ export class Firing implements Claimant {
   private get tick(): number {
     return this.schedule.timetable().tickOf(this.job.host.clock.localTime(this.moment));
   }
-}
-
-/** Cuts a wait for the lock short. `AbortSignal.any` would leave something on the shutdown signal for every tick. */
-class Wait {
-  static readonly TIME_UP = new Error('the time is up');
-  isOver = false;
-  private readonly controller = new AbortController();
-  readonly signal = this.controller.signal;
-  private readonly undo: (() => void)[] = [];
-
-  constructor(signals: (AbortSignal | undefined)[], limit?: number) {
-    for (const signal of signals) {
-      if (signal?.aborted) this.controller.abort(signal.reason);
-      else if (signal) this.undo.push(onAbort(signal, () => this.controller.abort(signal.reason)));
-    }
-    if (limit === undefined) return;
-    const timer = setTimeout(() => this.controller.abort(Wait.TIME_UP), limit);
-    this.undo.push(() => clearTimeout(timer));
-  }
-
-  end(): void {
-    this.isOver = true;
-    for (const undo of this.undo.splice(0)) undo();
-  }
-}
-
-function seconds(duration: number): string {
-  return `${(Math.max(duration, 0) / 1000).toFixed(1)} s`;
 }

@@ -1,16 +1,12 @@
 import { describeLock } from '../errors';
 import { monotonicNow } from '../zookeeper/clock';
 import { describeError } from './describe-error';
-import type { JobEvent, SkipCause } from './events';
+import type { JobEvent } from './events';
 import type { Findings } from './history';
 import type { JobHost } from './job-host';
+import type { Skip } from './skips';
 
 const WARNING_INTERVAL = 60_000;
-
-export interface Skip {
-  cause: SkipCause;
-  reason: string;
-}
 
 type Without<Event, Key extends string> = Event extends unknown ? Omit<Event, Key> : never;
 

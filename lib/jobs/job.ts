@@ -11,7 +11,7 @@ import type { Schedule } from './schedule';
 /** One scheduled job in this process. Its firings run ticks, and its monitor looks out for those that nobody finishes. */
 export class Job implements JobContext {
   readonly reporter: JobReporter;
-  private readonly monitor = new Monitor(this, () => this.waitingTick !== undefined);
+  private readonly monitor = new Monitor(this, () => this.waitingTick?.age);
   private readonly firings = new Set<Firing>();
 
   constructor(
@@ -37,9 +37,9 @@ export class Job implements JobContext {
     const ledger = this.ledgerFor(call);
     const firing = new Firing(this, purpose, schedule, ledger, work);
     const earlier = purpose === 'tick' ? this.waitingTick : undefined;
+    this.monitor.follow(schedule, ledger);
     if (earlier) return firing.giveWayTo(earlier);
     this.firings.add(firing);
-    this.monitor.follow(schedule, ledger);
     try {
       await firing.fire();
     } finally {

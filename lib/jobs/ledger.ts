@@ -90,8 +90,9 @@ export class Ledger {
     // The version keeps a holder that was frozen from overwriting its successor's record.
     const request: Request =
       version === undefined ? ['create', path, data, NodeKind.Persistent] : ['set', path, data, version];
-    // At each write, as a replica may have died between creating the node and restricting it.
-    const [reply] = await Promise.all([channel.ask(request), protect(channel.session, path)]);
+    // Also at each later write, as a replica may have died between creating the node and restricting it.
+    const [reply] = await Promise.all([channel.ask(request), version !== undefined && protect(channel.session, path)]);
+    if (version === undefined) await protect(channel.session, path);
     const { code } = expectOk(reply, path, Code.BadVersion, Code.NodeExists, Code.NoNode);
     if (code === Code.NoNode) await createFolder(channel.session, ticksPath(this.call.root));
     return code === Code.Ok;

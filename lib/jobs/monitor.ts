@@ -11,6 +11,7 @@ import type { JobContext, Purpose } from './definition';
 import { describeError } from './describe-error';
 import { type Channel, heldSince, type Ledger, NoAnswerError, type Reading, unlockedChannel } from './ledger';
 import type { Schedule } from './schedule';
+import { type Skip, stillRunning, stillWaiting } from './skips';
 import { thisMoment } from './server-clock';
 import { GRACE } from './timetable';
 
@@ -33,16 +34,20 @@ export class Monitor {
   /** `blocked`: a decorator around the method kept the last make-up from the lock, and would do so again. */
   private makeUp: 'idle' | 'called' | 'fired' | 'blocked' = 'idle';
   private lastProblem?: string;
+  /** By the local clock. Ticks that were due before have had a firing, or a report that they had none. */
+  private firedUntil = 0;
 
   constructor(
     private readonly job: JobContext,
-    private readonly isTickWaiting: () => boolean,
+    /** For how long a tick has been on its way to the lock, if one is. */
+    private readonly waitTime: () => number | undefined,
   ) {}
 
   /** A job whose lock name changes from tick to tick is followed under the latest. */
   follow(schedule: Schedule, ledger: Ledger): void {
     const isFollowing = this.target !== undefined;
     this.target = { schedule, ledger };
+    this.firedUntil = this.job.host.clock.localTime();
     if (!isFollowing) void this.loop();
   }
 
@@ -113,8 +118,11 @@ export class Monitor {
     };
     if (holder) {
       this.watch(channel.session, holder.node);
-      if (await heldSince(channel, holder, true)) return Infinity;
+      const heldAt = await heldSince(channel, holder, true);
+      if (heldAt) return this.noteUnfiredTick(stillRunning(history, heldAt, clock.serverTime()));
     }
+    const waitedFor = this.waitTime();
+    if (waitedFor !== undefined) this.noteUnfiredTick(stillWaiting(waitedFor));
 
     const now = clock.now(timetable);
     history.noteHolderGone(clock.serverTime());
@@ -123,7 +131,7 @@ export class Monitor {
     if (isNewTimetable) history.adoptTimetable(now);
     // A watch needs a node.
     if (reading.version === undefined) history.keep(now);
-    const isIdle = schedule.state() === 'active' && !this.isTickWaiting();
+    const isIdle = schedule.state() === 'active' && waitedFor === undefined;
     const owesTick = isIdle && definition.options.catchUp === true && history.nextDue(now) <= now;
     const owesRerun = isIdle && definition.options.rerunIfInterrupted === true && history.runToRepeat !== undefined;
     if (history.hasFindings || isNewTimetable || reading.version === undefined)
@@ -141,6 +149,22 @@ export class Monitor {
     }
     const due = history.nextDue(now);
     return (due + GRACE > now && due < Infinity ? due : timetable.nextDue(now - GRACE)) + GRACE - now;
+  }
+
+  /**
+   * With `waitForCompletion`, `cron` fires nothing while a firing is stuck, so no later one would tell of that. Returns
+   * the time until the next tick is overdue.
+   */
+  private noteUnfiredTick(skip: Skip): number {
+    const { schedule, ledger } = this.target!;
+    const timetable = schedule.timetable();
+    if (!timetable.followsLocalClock || schedule.state() !== 'active') return Infinity;
+    const overdue = this.job.host.clock.localTime() - GRACE;
+    if (timetable.nextDue(this.firedUntil) <= overdue) {
+      this.firedUntil = overdue;
+      this.job.reporter.skipped(nameOf(ledger.call), timetable.tickOf(overdue), skip, true);
+    }
+    return timetable.nextDue(overdue) - overdue;
   }
 
   /** Of all replicas that have found the same, the one whose write succeeds reports it. */

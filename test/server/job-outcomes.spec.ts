@@ -5,7 +5,7 @@ import { currentLock, DistributedLock, type DistributedLockOptions, type Lock } 
 import { describe, expect, it, vi } from 'vitest';
 import { aborted, gate, proxyTo, startApp, times, useZookeeper } from '../support/fixtures';
 import { complaintsOf, EVERY_SECOND, eventsOf, starts, YEARLY } from '../support/jobs';
-import { startOutsider } from '../support/outsider';
+import { Code, startOutsider } from '../support/outsider';
 import { now, scratchFile, startReleasedReplica, startReplica, startReplicas } from '../support/replica';
 
 const zookeeper = useZookeeper({ stock: true });
@@ -14,7 +14,7 @@ const freshOptions = () => ({ connect: zookeeper().connect, rootPath: `/outcomes
 const NEW_YEAR = new Date(new Date().getFullYear(), 0, 1);
 const LAST_NEW_YEAR = new Date(new Date().getFullYear() - 1, 0, 1);
 
-function cluster(schedule: string | number, lockOptions: DistributedLockOptions = {}) {
+function cluster(schedule: string | number, lockOptions: DistributedLockOptions = {}, cronOptions = {}) {
   const options = freshOptions();
   const work = vi.fn(async (_lock: Lock): Promise<unknown> => undefined);
   const ticks = () => work.mock.calls.map(([lock]) => lock.tick!);
@@ -22,7 +22,7 @@ function cluster(schedule: string | number, lockOptions: DistributedLockOptions 
   async function start(more = {}, when = schedule) {
     @Injectable()
     class Jobs {
-      @(typeof when === 'number' ? Interval('job', when) : Cron(when, { name: 'job' }))
+      @(typeof when === 'number' ? Interval('job', when) : Cron(when, { name: 'job', ...cronOptions }))
       @DistributedLock('invoices', lockOptions)
       async run() {
         await work(currentLock());
@@ -136,6 +136,19 @@ describe('an interrupted run', () => {
     expect(eventsOf('tickInterrupted', second)).toHaveLength(1);
   });
 
+  it('is one that outlasts its holdTimeout, however it ends later', async () => {
+    const { work, start } = cluster(YEARLY, { holdTimeout: 500 });
+    const replica = await start();
+    const finish = gate();
+    work.mockReturnValue(finish.opened);
+    await replica.fire();
+    await expect.poll(() => eventsOf('tickInterrupted', replica)).toHaveLength(1);
+    finish.open();
+    await replica.locks.withLock('invoices', () => {});
+    expect(await replica.locks.jobs()).toMatchObject([{ lastRun: { outcome: 'interrupted' }, lastSuccess: undefined }]);
+    expect(eventsOf('tickSucceeded', replica)).toEqual([]);
+  });
+
   it('is repeated by a lone replica that lost its lock', async () => {
     const { work, start } = cluster(YEARLY, { rerunIfInterrupted: true });
     const proxy = await proxyTo(zookeeper());
@@ -225,16 +238,34 @@ describe('ticks that nobody ran', () => {
   });
 });
 
-it('warns of a run that is still going, with its age, once for many ticks', async () => {
-  const { work, start } = cluster(EVERY_SECOND);
-  const finish = gate();
-  work.mockReturnValueOnce(finish.opened);
-  const replica = await start();
-  const skips = () => eventsOf('tickSkipped', replica).filter(({ cause }) => cause === 'stillRunning');
-  await expect.poll(() => skips().length).toBeGreaterThan(3);
-  finish.open();
-  await expect.poll(() => eventsOf('tickSucceeded', replica).length).toBeGreaterThan(3);
-  expect(complaintsOf(replica)).toEqual([expect.stringMatching(/^warn .*still going on .*, after \d+\.\d s$/)]);
+it.each([{}, { waitForCompletion: true }])(
+  'warns once of a run that is still going, with its age: %j',
+  async (cron) => {
+    const { work, start } = cluster(EVERY_SECOND, {}, cron);
+    const finish = gate();
+    work.mockReturnValueOnce(finish.opened);
+    const replica = await start();
+    const skips = () => eventsOf('tickSkipped', replica).filter(({ cause }) => cause === 'stillRunning');
+    await expect.poll(() => skips().length).toBeGreaterThan(3);
+    finish.open();
+    await expect.poll(() => eventsOf('tickSucceeded', replica).length).toBeGreaterThan(3);
+    expect(complaintsOf(replica)).toEqual([expect.stringMatching(/^warn .*still going on .*, after \d+\.\d s$/)]);
+  },
+);
+
+it("restricts a job's records to the credentials", async () => {
+  const { start, options } = cluster(YEARLY);
+  const auth = { username: 'shop', password: 'secret' };
+  const [replica, insider, outsider] = await Promise.all([
+    start({ auth }),
+    startOutsider(options.connect, auth),
+    startOutsider(options.connect),
+  ]);
+  await replica.fire();
+  await expect.poll(() => eventsOf('tickSucceeded', replica)).toHaveLength(1);
+  const folder = `${options.rootPath}/.ticks`;
+  const replies = await Promise.all((await insider.children(folder)).map((node) => outsider.get(`${folder}/${node}`)));
+  expect(replies.map(({ code }) => code)).toEqual([Code.NoAuth, Code.NoAuth]);
 });
 
 describe('beside the released build', () => {
