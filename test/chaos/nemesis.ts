@@ -122,9 +122,13 @@ export class Nemesis {
   private async play([first, second]: Card, scene: Scene, victim: Replica): Promise<void> {
     const inflict = (name: FaultName) => this.strike(name, victim.letter, () => FAULTS[name](fork(scene), victim));
     await aim(scene, victim);
-    // A burst takes a while to reach its height.
-    const offset = durationIn(scene, first in LARGE_BURSTS ? [[0.5, 1.1]] : [[0, 0.3]]);
-    await this.allHealed([inflict(first), ...(second ? [delay(offset).then(() => inflict(second))] : [])]);
+    const offset = durationIn(scene, [[0, 0.3]]);
+    const follow = async (name: FaultName) => {
+      if (first in LARGE_BURSTS) await victim.controls.call('awaitHeightOfBurst');
+      await delay(offset);
+      await inflict(name);
+    };
+    await this.allHealed([inflict(first), ...(second ? [follow(second)] : [])]);
     await victim.controls.call('moveOn');
   }
 

@@ -1,8 +1,8 @@
-import type { Burst } from '../replica/burst';
+import type { BurstShape } from '../replica/burst';
 import type { Fault } from './scene';
 
-/** In session timeouts. */
-const BURST_LENGTH = 1.2;
+/** From its height to its end, in session timeouts. */
+const BURST_LENGTH = 0.5;
 
 /** Each asks for about 3 MB of paths at once. A server cannot read back the end of a session that has over 2 MB. */
 export const LARGE_BURSTS = {
@@ -17,7 +17,7 @@ export const LOAD_FAULTS = {
   overload: burst({ calls: 3000, nameLength: 10, waitTimeout: 300 }),
 };
 
-function burst(shape: Burst): Fault {
+function burst(shape: BurstShape): Fault {
   return async ({ sessionTimeout }, { controls }) => {
     // The replica records its own errors, so this fails only when another fault has killed it.
     await controls.call('burst', shape, BURST_LENGTH * sessionTimeout).catch(() => {});

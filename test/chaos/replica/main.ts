@@ -7,7 +7,7 @@ import { Channel } from '../channel';
 import { followClientProcess } from '../client-process';
 import { Recorder } from '../history';
 import { Random } from '../random';
-import { runBurst } from './burst';
+import { Burst } from './burst';
 import { FreezeWatch } from './freeze-watch';
 import { scheduledJobs } from './jobs';
 import type { Controls, Harness } from './protocol';
@@ -21,6 +21,7 @@ const freezeWatch = new FreezeWatch(recorder);
 const exit = () => process.exit(1);
 let application: Application;
 let workload: Workload;
+let burst: Burst;
 
 const controls: Controls = {
   async boot(options, jobs) {
@@ -39,7 +40,11 @@ const controls: Controls = {
     workload.linger([]);
   },
   block,
-  burst: (shape, duration) => runBurst(application.locks, witness, shape, duration),
+  burst(shape, duration) {
+    burst = new Burst(application.locks, witness, shape);
+    return burst.endAfter(duration);
+  },
+  awaitHeightOfBurst: () => burst.height,
   async lastSuccesses() {
     const jobs = await application.locks.jobs();
     return Object.fromEntries(jobs.map(({ job, lastSuccess }) => [job, lastSuccess?.tick.getTime()]));

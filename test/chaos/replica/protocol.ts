@@ -1,7 +1,7 @@
 import type { ZookeeperLockModuleOptions } from 'nestjs-zookeeper-lock';
 import type { Values } from '../counter-store';
 import type { Job } from '../jobs';
-import type { Burst } from './burst';
+import type { BurstShape } from './burst';
 
 /** What a replica may ask of the process that runs the suite. */
 export interface Harness {
@@ -22,7 +22,8 @@ export interface Controls {
   /** Ends the lingering, once any freeze is in the history. */
   moveOn(): Promise<void>;
   block(duration: number): void;
-  burst(shape: Burst, duration: number): Promise<void>;
+  burst(shape: BurstShape, duration: number): Promise<void>;
+  awaitHeightOfBurst(): Promise<void>;
   /** The due time of each job's last success. */
   lastSuccesses(): Promise<Record<string, number | undefined>>;
   rest(): Promise<void>;
