@@ -4,12 +4,16 @@ import type { ChildMessage, RequestBatch, SessionKey, StartMessage } from './chi
 import { type Client, type ClientListener, type ClientSettings, Code, type Reply, type Request } from './client';
 
 const MIN_HANG_TIME = 3000;
+/** How long the child may take to find a server that ends the session. After that, the session is left to expire. */
 const EXIT_PATIENCE = 3000;
 const RESPAWN_DELAY = 100;
+/** Keeps ids within V8's small integers, which need no allocation. */
+const MAX_ID = 2 ** 30;
 
 /** Reaches ZooKeeper through a child process. If the child dies or hangs, a new one resumes the session. */
 export class ChildClient implements Client {
   private child?: ChildProcess;
+  /** Truly private, so that no logged object shows the session's password. */
   #key?: SessionKey;
   private closing?: Promise<void>;
   private outbox: RequestBatch = [];
@@ -32,7 +36,8 @@ export class ChildClient implements Client {
   send(request: Request): Promise<Reply> {
     if (!this.child || this.closing) return Promise.resolve({ code: Code.ConnectionLoss });
     return new Promise((resolve) => {
-      const id = (this.nextId = (this.nextId + 1) % 2 ** 30);
+      const id = this.nextId;
+      this.nextId = (id + 1) % MAX_ID;
       this.pending.set(id, resolve);
       // After the promise jobs, so that all callers whom one batch of replies woke share one message.
       if (this.outbox.push([id, request]) === 1) process.nextTick(() => this.flush());
@@ -76,11 +81,11 @@ export class ChildClient implements Client {
     };
     child.on('error', (error) => onGone(`could not be started (${error.message})`));
     child.on('exit', (code, signal) => onGone(`exited with ${signal ?? `code ${code}`}`));
-    // Under "node --watch", Node itself sends messages too.
+    // Under "node --watch", Node sends messages of its own, which are not arrays.
     child.on('message', (message) => this.child === child && Array.isArray(message) && this.receive(message as never));
     this.child = child;
     this.unansweredPings = 0;
-    // A stall can begin just before a ping is due. Clamped, because JSON has no Infinity.
+    // The child counts from our last ping, which can be one interval before a stall begins. JSON has no Infinity.
     const stallTimeout = Math.min(this.settings.stallTimeout + this.pingInterval, Number.MAX_SAFE_INTEGER);
     this.post({ ...this.settings, stallTimeout, credentials: this.settings.credentials?.(), resume: this.#key });
   }

@@ -26,6 +26,17 @@ it('keeps the lease through a pause of nearly half the session timeout, over lat
   expect([losses, states]).toEqual([[], ['connected']]);
 });
 
+it('keeps the lease through a network stall of nearly half the session timeout', async () => {
+  const proxy = await proxyTo(zookeeper());
+  const { losses, states } = await startSession(proxy.connect);
+  await expect.poll(() => proxy.requests.heartbeat).toBeGreaterThan(6);
+  proxy.blackHole();
+  await delay(4500);
+  proxy.heal();
+  await expect.poll(() => states).toEqual(['connected', 'disconnected', 'connected']);
+  expect(losses).toEqual([]);
+});
+
 it('follows a session timeout that the server has clamped', async () => {
   const proxy = await proxyTo(zookeeper());
   const { session } = await startSession(proxy.connect, 1_800_000);

@@ -15,13 +15,20 @@ let ended = false;
 function emit(event: ChildEvent): void {
   if (ended) return;
   ended = event[0] === 'ended';
-  if (outbox.push(event) === 1) setImmediate(flush, 1);
+  if (outbox.push(event) > 1) return;
+  if (keeper?.inFlight) setImmediate(flushWhenQuiet, 1);
+  // Not a turn later: after each reply the addon looks its server's address up, and the caller would wait for that.
+  else queueMicrotask(flush);
 }
 
-function flush(lengthSeen: number): void {
-  // The addon reads one reply per turn of the event loop, so wait while they keep coming.
-  const moreLikely = keeper?.inFlight && outbox.length >= lengthSeen && outbox.length < MAX_BATCH;
-  if (moreLikely && !ended) return void setImmediate(flush, outbox.length + 1);
+/** The addon reads one reply per turn of the event loop, so this waits for as long as each turn brings another. */
+function flushWhenQuiet(lengthIfBusy: number): void {
+  const isBusy = keeper?.inFlight && outbox.length >= lengthIfBusy && outbox.length < MAX_BATCH;
+  if (isBusy && !ended) setImmediate(flushWhenQuiet, outbox.length + 1);
+  else flush();
+}
+
+function flush(): void {
   // Capped, so that an application that wakes from a stall cannot rely on a session that we have closed since.
   const message: ChildMessage = [ended ? 0 : Math.min(keeper?.leaseUntil ?? 0, respondUntil), outbox];
   outbox = [];
