@@ -131,3 +131,17 @@ it('never has more holders than permits across processes', async () => {
   const crowds = holds.map((hold) => holds.filter(({ start, end }) => start <= hold.start && hold.start < end).length);
   expect(Math.max(...crowds)).toBe(4);
 });
+
+it('lets a distant caller past a near process whose callers never stop', async () => {
+  const [near] = await startReplicas(1, { connect: zookeeper().connect });
+  await near!.run(({ locks, sleep }) => {
+    const caller = async () => {
+      for (;;) await locks.withLock('hot', () => sleep(20));
+    };
+    for (let count = 0; count < 4; count++) void caller();
+  });
+  const proxy = await proxyTo(zookeeper());
+  proxy.latency = 40;
+  const { locks } = await startApp({ connect: proxy.connect, waitTimeout: 5000 });
+  for (let round = 0; round < 5; round++) expect(await locks.withLock('hot', () => round)).toBe(round);
+});

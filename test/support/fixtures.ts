@@ -12,6 +12,8 @@ import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { type Ensemble, type LaunchOptions, startZookeeper } from '../../scripts/zookeeper/launcher';
 import { startProxy } from '../../scripts/zookeeper/proxy';
 
+export { aborted, failureOf, gate, times } from './promises';
+
 export function useZookeeper(options?: LaunchOptions) {
   let ensemble: Ensemble;
   beforeAll(async () => void (ensemble = await startZookeeper(options)));
@@ -49,29 +51,4 @@ export async function startModule(metadata: ModuleMetadata) {
 
 export async function expectNothingLeft(ensemble: Ensemble) {
   await expect.poll(() => ensemble.stats()).toMatchObject({ ephemerals: 0, watches: 0 });
-}
-
-/** A promise that the test settles. */
-export function gate() {
-  let open!: () => void;
-  const opened = new Promise<void>((resolve) => (open = resolve));
-  return { open, opened };
-}
-
-export function aborted(signal: AbortSignal) {
-  return new Promise<unknown>((resolve) =>
-    signal.aborted ? resolve(signal.reason) : signal.addEventListener('abort', () => resolve(signal.reason)),
-  );
-}
-
-/** Resolves with the error, and fails if there is none. */
-export function failureOf(promise: Promise<unknown>): Promise<any> {
-  return promise.then(
-    () => expect.unreachable('expected a rejection'),
-    (error) => error,
-  );
-}
-
-export function times<T>(count: number, make: (index: number) => T) {
-  return Array.from({ length: count }, (_, index) => make(index));
 }

@@ -89,7 +89,7 @@ export class QueueView {
   watchAhead(front: readonly Entry[], isOurs: (name: string) => boolean): boolean {
     const isUnseen = ({ node }: Entry): boolean => !isOurs(node) && !this.watches.has(node);
     const unseen = front.filter(isUnseen);
-    const isCheaperThanListing = unseen.length <= 1 + this.size / NAMES_PER_READ;
+    const isCheaperThanListing = unseen.length <= 2 + this.size / NAMES_PER_READ;
     if (this.hasMoved && !isCheaperThanListing) return false;
     const wanted = this.hasMoved ? unseen : entriesToWatch(front, front.length - 1).filter(isUnseen);
     for (const { node } of wanted) this.watch(node);
