@@ -8,9 +8,6 @@ import { Janitor } from './janitor';
 import { reservePorts, type PortReservation } from './ports';
 import { Server, type Settings } from './server';
 
-/** A JVM argument for runs that make folders faster than the 10,000 a minute that a server removes by default. */
-export const FAST_REAPING = '-Dznode.container.maxPerMinute=6000000';
-
 export type { Server };
 
 export interface LaunchOptions {

@@ -1,6 +1,6 @@
 import type { Event, Mode } from './history';
 import { type Hold, holdsByName } from './holds';
-import { checkTicks, type TickCounts } from './tick-checker';
+import { checkTicks, type TickVerdict } from './tick-checker';
 
 /** An event loop that stands still for this long counts as frozen. */
 export const SHORTEST_FREEZE = 100;
@@ -16,7 +16,7 @@ export interface Violation {
   name?: string;
 }
 
-export interface Verdict {
+export interface Verdict extends TickVerdict {
   violations: Violation[];
   /** Overlaps that only a frozen holder made possible. */
   excusedOverlaps: number;
@@ -24,7 +24,6 @@ export interface Verdict {
   refusedWrites: number;
   /** What the counters would have lost without fencing. */
   unfencedLosses: number;
-  ticks: TickCounts;
 }
 
 /** Judges a history that is in order of time. */

@@ -48,7 +48,7 @@ export class Cluster {
   ) {
     this.recorder = new Recorder(folder, 'suite');
     this.jobs = [...frequentJobs(jobs), ...(released > 0 ? [] : insistentJobs(jobs, sessionTimeout))];
-    this.recorder.record({ type: 'jobs', jobs: this.jobs });
+    this.recorder.record({ type: 'jobs', jobs: this.jobs, wallClock: Date.now() });
     const timings = isStock ? {} : { sessionTimeout, stallTimeout: STALL_TIMEOUT * sessionTimeout };
     // A replica may have to boot in the middle of an outage.
     this.options = { ...timings, connectTimeout: 90_000, auth: hasAuth ? AUTH : undefined };

@@ -20,7 +20,11 @@ export type Fact =
   | { type: 'tick'; hold: number; tick: number }
   // The library said that the ticks from `first` to `last` were not run, or that an attempt at one was cut off.
   | { type: 'reported'; job: string; first: number; last: number; attempt?: number }
-  | { type: 'jobs'; jobs: Job[] }
+  // This replica said that it did not run the tick, for another reason than that it had been run.
+  | { type: 'skipped'; job: string; tick: number; cause: string }
+  // It held a job's lock from `since`, also while it claimed the tick and recorded its end.
+  | { type: 'job released'; job: string; since: number }
+  | { type: 'jobs'; jobs: Job[]; wallClock: number }
   // Each job has succeeded at the last tick before `until`, or at a later one.
   | { type: 'ticks settled'; until: number }
   | { type: 'lost'; name: string; reason: string }

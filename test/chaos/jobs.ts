@@ -18,7 +18,7 @@ export function frequentJobs(count: number): Job[] {
   return Array.from({ length: count }, (_, index) => ({ name: `frequent ${index}`, ...job }));
 }
 
-/** Their period outlasts every outage, so each tick is still the latest when it can be made up for, and must succeed. */
+/** Their period outlasts most outages, so a tick is still the latest when it can be made up for. */
 export function insistentJobs(frequentCount: number, sessionTimeout: number): Job[] {
   const period = sessionTimeout <= 2000 ? 20_000 : 60_000;
   return Array.from({ length: frequentCount * INSISTENT_PER_FREQUENT }, (_, index) => ({

@@ -52,11 +52,11 @@ export class Replica {
   }
 
   async boot(): Promise<void> {
-    const { folder, recorder, store, options, jobs } = this.setup;
+    const { folder, recorder, store, options, jobs, isReleased } = this.setup;
     const name = (this.name = `${this.letter}${++this.lives}`);
     const logFile = join(folder, `${name}.log`);
     const log = openSync(logFile, 'w');
-    this.process = fork(this.program, [folder, name], {
+    this.process = fork(this.program, [folder, name, isReleased ? 'released' : 'current'], {
       // Linux shares the CPU out by session, and busy replicas must not starve the proxies in this process.
       detached: true,
       stdio: ['ignore', log, log, 'ipc'],

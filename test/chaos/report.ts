@@ -23,6 +23,8 @@ export function summarize(history: readonly Event[], verdict: Verdict): string {
     'reports that may have died with a replica': verdict.ticks.excused,
     'ticks that had to succeed, and did': verdict.ticks.succeeded,
     'of those, repeated or caught up': verdict.ticks.madeUp,
+    'ticks that used up their attempts': verdict.ticks.exhausted,
+    'ticks that an outage outlasted': verdict.ticks.superseded,
     violations: verdict.violations.length,
   };
   return Object.entries(figures)
@@ -66,7 +68,7 @@ export function explain(history: readonly Event[], violation: Violation): string
     if ('hold' in event || event.type === 'write') {
       const isRelevant = 'hold' in event ? holds.has(`${event.by} ${event.hold}`) : event.name === name;
       if (isRelevant && event.at >= from) ofLock.push(event);
-    } else if (event.type === 'lost' || event.type === 'reported') {
+    } else if (event.type === 'lost' || 'job' in event) {
       if ((event.type === 'lost' ? event.name : event.job) === name) ofLock.push(event);
     } else if ('target' in event) faults.push(event);
     else if (event.type !== 'jobs') circumstances.push(event);

@@ -1,109 +1,153 @@
 import type { Violation } from './checker';
-import type { Event } from './history';
+import { ENSEMBLE, type Event } from './history';
 import type { Hold } from './holds';
 import type { Job } from './jobs';
 
 const MAX_ATTEMPTS = 3;
-/** A run that begins this much later than the job's most punctual one was not started by its own firing. */
-const LATE = 1500;
+/** A first attempt that begins this late was hardly started by the tick's own firing. */
+const LATE = 2000;
+/** A firing reaches the lock, and a record gets its time, a little after the due time. */
+const FIRING_DELAY = 50;
 
-export interface TickCounts {
-  run: number;
-  /** Ticks that did not finish, of jobs with default options. */
-  reported: number;
-  /** Those without a report, where a replica was killed at a time when it may have been about to make it. */
-  excused: number;
-  /** Ticks of insistent jobs. */
-  succeeded: number;
-  madeUp: number;
-}
-
-interface TickVerdict {
+export interface TickVerdict {
   violations: Violation[];
-  ticks: TickCounts;
+  ticks: {
+    run: number;
+    /** Ticks that did not finish, of jobs with default options. */
+    reported: number;
+    /** Those without a report, where a replica was killed at a time when it may have been about to make it. */
+    excused: number;
+    /** From here on, ticks of insistent jobs. */
+    succeeded: number;
+    madeUp: number;
+    exhausted: number;
+    superseded: number;
+  };
 }
 
-type Report = Extract<Event, { type: 'reported' }>;
+type EventOf<Type extends Event['type']> = Event & { type: Type };
 
 /** One due time of one job. */
 interface Tick {
-  job: string;
+  job: Job;
+  /** By the wall clock, and by that of the history. */
   due: number;
+  dueAt: number;
   runs: Hold[];
-  reports: Report[];
   /** From the job's last run before this tick to its first run after it. */
   from: number;
   until: number;
 }
 
 export function checkTicks(history: readonly Event[], holdsByName: Map<string, Hold[]>): TickVerdict {
-  const verdict: TickVerdict = { violations: [], ticks: { run: 0, reported: 0, excused: 0, succeeded: 0, madeUp: 0 } };
-  const settled = history.find((event) => event.type === 'ticks settled');
-  const jobs = history.find((event) => event.type === 'jobs')?.jobs ?? [];
-  const kills = history.filter((event) => event.type === 'killed');
-  const reports = history.filter((event) => event.type === 'reported');
-  for (const job of jobs) {
-    const runs = (holdsByName.get(job.name) ?? []).filter(({ tick }) => tick !== undefined);
-    const ticks = ticksOf(
-      job,
-      runs,
-      reports.filter((report) => report.job === job.name),
-    );
-    // Due times are on the wall clock, and the history is not.
-    const leastLag = runs.reduce((least, { beganAt, tick }) => Math.min(least, beganAt - tick!), Infinity);
-    for (const tick of ticks) {
-      if (tick.runs.length > 0) verdict.ticks.run++;
-      if (tick.runs.length > (job.isInsistent ? MAX_ATTEMPTS : 1)) {
-        fail(verdict, tick, `was run by ${tick.runs.map(({ by }) => by).join(' and ')}`);
-      }
-      if (!settled || tick.due > settled.until - job.period) continue;
-      if (job.isInsistent) checkSuccess(tick, leastLag, verdict);
-      else checkReport(tick, kills, verdict);
+  const checker = new TickChecker(history);
+  const plan = history.find((event) => event.type === 'jobs');
+  const settledUntil = history.find((event) => event.type === 'ticks settled')?.until ?? -Infinity;
+  for (const job of plan?.jobs ?? []) {
+    for (const tick of ticksOf(job, holdsByName.get(job.name) ?? [], plan!.at - plan!.wallClock)) {
+      checker.checkRepeats(tick);
+      if (tick.due > settledUntil - job.period) continue;
+      if (job.isInsistent) checker.checkSuccess(tick);
+      else checker.checkReport(tick);
     }
   }
-  return verdict;
+  return checker.verdict;
 }
 
-function checkReport(tick: Tick, kills: Extract<Event, { type: 'killed' }>[], verdict: TickVerdict): void {
-  const [run] = tick.runs;
-  if (run?.hasFinished) return;
-  // A report that the tick was missed would not tell anyone of the work that it has half done.
-  if (tick.reports.some(({ attempt }) => !run || attempt !== undefined)) verdict.ticks.reported++;
-  else if (kills.some(({ at }) => at > (run?.stoppedAt ?? tick.from) && at < tick.until)) {
-    verdict.ticks.excused++;
-  } else fail(verdict, tick, `${run ? `was cut off in ${run.by}` : 'never ran'}, and nobody reported it`);
-}
+class TickChecker {
+  readonly verdict: TickVerdict = {
+    violations: [],
+    ticks: { run: 0, reported: 0, excused: 0, succeeded: 0, madeUp: 0, exhausted: 0, superseded: 0 },
+  };
+  private readonly kills: EventOf<'killed'>[];
+  private readonly reports: EventOf<'reported'>[];
+  private readonly skips: EventOf<'skipped'>[];
+  private readonly releases: EventOf<'job released'>[];
+  /** They never overlap, so each begins and heals in turn. */
+  private readonly ensembleFaults: Event[];
 
-function checkSuccess(tick: Tick, leastLag: number, verdict: TickVerdict): void {
-  const { runs, reports, due } = tick;
-  if (runs.some(({ hasFinished }) => hasFinished)) {
-    verdict.ticks.succeeded++;
-    if (runs.length > 1 || runs[0]!.beganAt - due - leastLag > LATE) verdict.ticks.madeUp++;
-  } else if (runs.length < MAX_ATTEMPTS && !reports.some(({ attempt }) => attempt === MAX_ATTEMPTS)) {
-    fail(verdict, tick, `did not succeed, and was begun ${runs.length} times`);
+  constructor(history: readonly Event[]) {
+    this.kills = history.filter((event) => event.type === 'killed');
+    this.reports = history.filter((event) => event.type === 'reported');
+    this.skips = history.filter((event) => event.type === 'skipped');
+    this.releases = history.filter((event) => event.type === 'job released');
+    this.ensembleFaults = history.filter((event) => 'fault' in event && event.target === ENSEMBLE);
+  }
+
+  checkRepeats(tick: Tick): void {
+    const { job, runs } = tick;
+    if (runs.length > 0) this.verdict.ticks.run++;
+    if (runs.length > (job.isInsistent ? MAX_ATTEMPTS : 1))
+      this.fail(tick, `was run by ${runs.map(({ by }) => by).join(' and ')}`);
+  }
+
+  checkReport(tick: Tick): void {
+    const [run] = tick.runs;
+    if (run?.hasFinished) return;
+    const reports = this.reportsOf(tick);
+    // A report that the tick was missed would not tell anyone of the work that it has half done.
+    const isReported = run ? reports.some(({ attempt }) => attempt) : reports.length > 0 || this.wasSkippedForRun(tick);
+    if (isReported) this.verdict.ticks.reported++;
+    else if (this.kills.some(({ at }) => at > (run?.stoppedAt ?? tick.from) && at < tick.until))
+      this.verdict.ticks.excused++;
+    else this.fail(tick, `${run ? `was cut off in ${run.by}` : 'never ran'}, and nobody reported it`);
+  }
+
+  checkSuccess(tick: Tick): void {
+    const { job, runs, dueAt } = tick;
+    const { ticks } = this.verdict;
+    if (runs.some(({ hasFinished }) => hasFinished)) {
+      ticks.succeeded++;
+      if (runs.length > 1 || runs[0]!.beganAt - dueAt > LATE) ticks.madeUp++;
+    } else if (runs.length >= MAX_ATTEMPTS || this.reportsOf(tick).some(({ attempt }) => attempt === MAX_ATTEMPTS)) {
+      ticks.exhausted++;
+    } else if (runs.length === 0 && this.outageBetween(dueAt, dueAt + job.period) > job.period / 2) ticks.superseded++;
+    else this.fail(tick, `did not succeed, and was begun ${runs.length} times`);
+  }
+
+  private reportsOf({ job, due }: Tick): EventOf<'reported'>[] {
+    return this.reports.filter((report) => report.job === job.name && report.first <= due && due <= report.last);
+  }
+
+  private wasSkippedForRun({ job: { name }, due, dueAt }: Tick): boolean {
+    return (
+      this.skips.some(({ job, tick }) => job === name && tick === due) &&
+      this.releases.some(({ job, since, at }) => job === name && since < dueAt + FIRING_DELAY && dueAt < at)
+    );
+  }
+
+  private outageBetween(from: number, until: number): number {
+    const clamp = (time: number) => Math.min(Math.max(time, from), until);
+    return this.ensembleFaults.reduce((sum, { type, at }) => sum + (type === 'healed' ? clamp(at) : -clamp(at)), 0);
+  }
+
+  private fail({ job, due, runs, from, until }: Tick, what: string): void {
+    const message = `tick ${due} of "${job.name}" ${what}`;
+    this.verdict.violations.push({
+      check: 'tick',
+      name: job.name,
+      message,
+      from,
+      until: Math.max(until, runs.at(-1)?.beganAt ?? 0),
+    });
   }
 }
 
 /** From the first that ran to the last. A job that has never run has missed nothing. */
-function ticksOf({ name, period }: Job, runs: Hold[], reports: Report[]): Tick[] {
-  const inOrder = runs.toSorted((a, b) => a.tick! - b.tick!);
+function ticksOf(job: Job, holds: Hold[], clockOffset: number): Tick[] {
+  const runs = holds.filter(({ tick }) => tick !== undefined).sort((a, b) => a.tick! - b.tick!);
   const ticks: Tick[] = [];
-  for (let next = 0, due = inOrder[0]?.tick ?? 0; next < inOrder.length; due += period) {
+  for (let next = 0, due = runs[0]?.tick ?? 0; next < runs.length; due += job.period) {
     const first = next;
-    while (next < inOrder.length && inOrder[next]!.tick! <= due) next++;
+    while (next < runs.length && runs[next]!.tick! <= due) next++;
     ticks.push({
-      job: name,
+      job,
       due,
-      runs: inOrder.slice(first, next),
-      reports: reports.filter((report) => report.first <= due && due <= report.last),
-      from: inOrder[Math.max(first - 1, 0)]!.beganAt,
-      until: inOrder[Math.min(next, inOrder.length - 1)]!.beganAt,
+      dueAt: due + clockOffset,
+      runs: runs.slice(first, next),
+      from: runs[Math.max(first - 1, 0)]!.beganAt,
+      until: runs[Math.min(next, runs.length - 1)]!.beganAt,
     });
   }
   return ticks;
-}
-
-function fail({ violations }: TickVerdict, { job, due, runs, from, until }: Tick, what: string): void {
-  const message = `tick ${due} of "${job}" ${what}`;
-  violations.push({ check: 'tick', name: job, message, from, until: Math.max(until, runs.at(-1)?.beganAt ?? 0) });
 }

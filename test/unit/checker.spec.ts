@@ -29,6 +29,10 @@ function hold(by: string, from: number, until: number | undefined, details: Deta
 const frozen = (by: string, since: number, at: number): Event => ({ type: 'thawed', by, since, at });
 const killed = (target: string, at: number): Event => ({ type: 'killed', by: 'suite', target, at });
 const fault = (fault: string, target: string, at: number): Event => ({ type: 'fault', by: 'suite', fault, target, at });
+const during = (name: string, target: string, from: number, until: number): Event[] => [
+  fault(name, target, from),
+  { type: 'healed', by: 'suite', fault: name, target, at: until },
+];
 const inOrder = (...parts: (Event | Event[])[]) => parts.flat().sort((a, b) => a.at - b.at);
 const failed = (...parts: (Event | Event[])[]) => check(inOrder(...parts)).violations.map(({ check }) => check);
 
@@ -178,9 +182,18 @@ describe('ticks', () => {
     last,
     attempt,
   });
+  const skipped: Event = { type: 'skipped', at: 2001, by: 'A', job: 'x', tick: 2000, cause: 'stillRunning' };
+  const held = (since: number, at: number): Event => ({ type: 'job released', at, by: 'C', job: 'x', since });
+  const outage = (from: number, until: number) => during('lose and regain quorum', 'ensemble', from, until);
   /** Ticks 1000 and 3000 go well. Each test says what became of tick 2000. */
   const around = (isInsistent: boolean): Event[] => [
-    { type: 'jobs', at: 0, by: 'suite', jobs: [{ name: 'x', period: 1000, offset: 0, longestRun: 10, isInsistent }] },
+    {
+      type: 'jobs',
+      at: 0,
+      by: 'suite',
+      wallClock: 0,
+      jobs: [{ name: 'x', period: 1000, offset: 0, longestRun: 10, isInsistent }],
+    },
     ...ran('C', 1000),
     ...ran('C', 3000),
     { type: 'ticks settled', at: 4000, by: 'suite', until: 4000 },
@@ -193,6 +206,9 @@ describe('ticks', () => {
     ['was missed in silence', [], ['tick']],
     ['was missed and reported', [reported(2000, 2000)], []],
     ['was missed, and another was reported', [reported(3000, 4000)], ['tick']],
+    ['was skipped during the last run', [skipped, held(1000, 2100)], []],
+    ['was skipped with the lock free', [skipped, held(1000, 1100)], ['tick']],
+    ['fell due during the last run in silence', [held(1000, 2100)], ['tick']],
     ['was cut off in silence', [cutOff('A', 2000)], ['tick']],
     ['was cut off and reported', [cutOff('A', 2000), reported(2000, 2000, 1)], []],
     ['was cut off, and reported as missed', [cutOff('A', 2000), reported(2000, 2000)], ['tick']],
@@ -207,6 +223,8 @@ describe('ticks', () => {
     ['was repeated after a loss', [cutOff('A', 2000), ran('B', 2000, 2100)], []],
     ['was cut off and only reported', [cutOff('A', 2000), reported(2000, 2000, 1)], ['tick']],
     ['was missed and only reported', [reported(2000, 2000)], ['tick']],
+    ['was missed in a long outage', [outage(2000, 2900)], []],
+    ['was missed in a short outage', [outage(2000, 2200)], ['tick']],
     ['used up its attempts', [cutOff('A', 2000), reported(2000, 2000, 3)], []],
     ['had a fourth attempt', [2000, 2100, 2200, 2300].map((at) => cutOff('A', 2000, at)), ['tick']],
   ])('judges an insistent tick that %s', (_, events, expected) => {
@@ -215,10 +233,6 @@ describe('ticks', () => {
 });
 
 it('counts faults as overlapping only if they meet on one replica, or with one on the ensemble', () => {
-  const during = (name: string, target: string, from: number, until: number): Event[] => [
-    fault(name, target, from),
-    { type: 'healed', by: 'suite', fault: name, target, at: until },
-  ];
   const count = (other: Event[]) => countOverlappingFaults(inOrder(during('pause', 'A', 0, 10), other));
   expect(count(during('cut', 'A', 5, 15))).toBe(2);
   expect(count(during('kill the leader', 'ensemble', 5, 6))).toBe(2);

@@ -14,7 +14,8 @@ import type { Controls, Harness } from './protocol';
 import { Witness } from './witness';
 import { Workload } from './workload';
 
-const [folder, name] = process.argv.slice(2) as [string, string];
+const [folder, name, build] = process.argv.slice(2) as [string, string, string];
+const isReleased = build === 'released';
 const recorder = new Recorder(folder, name);
 const witness = new Witness(recorder);
 const freezeWatch = new FreezeWatch(recorder);
@@ -26,7 +27,11 @@ let burst: Burst;
 const controls: Controls = {
   async boot(options, jobs) {
     // As a provider, the witness is there before the first job fires.
-    const following = { provide: Witness, useFactory: witness.follow.bind(witness), inject: [ZookeeperLockService] };
+    const following = {
+      provide: Witness,
+      useFactory: (locks: ZookeeperLockService) => witness.follow(locks, jobs),
+      inject: [ZookeeperLockService],
+    };
     const providers = [following, scheduledJobs(jobs, witness, new Random(name))];
     application = await startApplication(options, { imports: [ScheduleModule.forRoot()], providers });
     workload = new Workload(application.locks, witness, harness);
@@ -61,5 +66,11 @@ const controls: Controls = {
 };
 
 const harness = new Channel<Harness>(process, controls);
-followClientProcess((pid) => void harness.call('setClientPid', pid).catch(() => {}));
+followClientProcess((pid, signal) => {
+  // SIGKILL comes from the suite, or from the library when the process hangs.
+  const hasCrashed = signal && signal !== 'SIGKILL';
+  if (hasCrashed && !isReleased)
+    recorder.record({ type: 'error', message: `its client process crashed with ${signal}` });
+  harness.call('setClientPid', pid).catch(() => {});
+});
 process.on('disconnect', exit);

@@ -6,6 +6,7 @@ import {
   type ZookeeperLockService,
 } from 'nestjs-zookeeper-lock';
 import { type Mode, now, type Recorder } from '../history';
+import type { Job } from '../jobs';
 
 /** Writes into the history what this replica's handlers and callers see. */
 export class Witness {
@@ -14,14 +15,20 @@ export class Witness {
 
   constructor(readonly recorder: Recorder) {}
 
-  follow(locks: ZookeeperLockService): void {
+  follow(locks: ZookeeperLockService, jobs: Job[]): void {
+    const { recorder } = this;
+    const jobNames = new Set(jobs.map(({ name }) => name));
     locks.events$.subscribe((event) => {
       if (event.type === 'acquired') this.lastGrantAt = now();
-      else if (event.type === 'connection' || event.type === 'lost') this.recorder.record(event);
+      else if (event.type === 'connection' || event.type === 'lost') recorder.record(event);
       else if (event.type === 'ticksMissed') this.report(event.job, event.first, event.last);
       else if (event.type === 'tickInterrupted') this.report(event.job, event.tick, event.tick, event.attempt);
-      else if (event.type === 'tickSkipped' && event.cause === 'stillRunning')
-        this.report(event.job, event.tick, event.tick);
+      // The released build gives no cause.
+      else if (event.type === 'tickSkipped' && 'cause' in event && event.cause !== 'alreadyRun') {
+        recorder.record({ type: 'skipped', job: event.job, tick: event.tick.getTime(), cause: event.cause });
+      } else if (event.type === 'released' && jobNames.has(event.name)) {
+        recorder.record({ type: 'job released', job: event.name, since: now() - event.holdTime });
+      }
     });
   }
 
