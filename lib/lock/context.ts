@@ -6,20 +6,26 @@ import type { Lock } from './lock';
 export interface Scope {
   readonly lock: HeldLock;
   outer?: Scope;
+  /**
+   * The handler runs on past its `holdTimeout`. It still encloses its calls, or a re-entrant one would take the lock
+   * anew, and write what the handler read long ago with a token that is fresh.
+   */
+  isOverdue?: boolean;
 }
 
 const scopes = new AsyncLocalStorage<Scope>();
 
-export function runInScope<T>(scope: Scope, work: (lock: HeldLock) => T): T {
+export function runInScope<T>(scope: Scope, work: (lock: HeldLock) => T | Promise<T>): Promise<T> {
   return scopes.run(scope, () => {
     scope.lock.adoptContext();
-    return work(scope.lock);
+    // A lazy thenable, such as a query builder, starts its work here, inside the scope.
+    return Promise.resolve(work(scope.lock));
   });
 }
 
-/** The innermost scope, from this one outwards, whose lock has not been released. */
+/** The innermost scope, from this one outwards, whose lock has not been released or whose handler is overdue. */
 export function heldScope(scope: Scope | undefined): Scope | undefined {
-  while (scope?.lock.isReleased) scope = scope.outer;
+  while (scope?.lock.isReleased && !scope.isOverdue) scope = scope.outer;
   return scope;
 }
 

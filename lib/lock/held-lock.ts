@@ -22,6 +22,7 @@ export class HeldLock implements Lock {
   #phase: 'held' | 'released' = 'held';
   #lost?: string;
   #tick?: Date;
+  #isLeading = false;
   #hasToken = false;
   #context?: AsyncResource;
   #controller?: AbortController;
@@ -66,6 +67,10 @@ export class HeldLock implements Lock {
     return this.#tick;
   }
 
+  get isLeading(): boolean {
+    return this.#isLeading;
+  }
+
   get signal(): AbortSignal {
     if (!this.#controller) {
       this.#controller = new AbortController();
@@ -99,6 +104,12 @@ export class HeldLock implements Lock {
     this.#context = new AsyncResource('Lock');
   }
 
+  /** Runs in the holder's async context. */
+  inContext(work: () => void): void {
+    if (this.#context) this.#context.runInAsyncScope(work);
+    else work();
+  }
+
   /** After this long, calls back, and then takes the lock away whether or not its handler has ended. */
   limitTo(holdTimeout: number, onTimeUp?: (error: LockLostError) => void): void {
     if (holdTimeout === Infinity) return;
@@ -108,12 +119,14 @@ export class HeldLock implements Lock {
       for (const grant of this.#grants) grant.lose(reason);
       void this.release();
     }, holdTimeout);
+    // Or a lock that was never released would keep the process alive after its application has closed.
+    this.#holdTimer.unref();
   }
 
   /** Aborts the signal. The lock stays held. */
   interrupt(reason: string): void {
     const controller = (this.#controller ??= new AbortController());
-    this.#inContext(() => controller.abort(new LockLostError(this.name, reason)));
+    this.inContext(() => controller.abort(new LockLostError(this.name, reason)));
   }
 
   async settleDoubt(): Promise<void> {
@@ -127,6 +140,10 @@ export class HeldLock implements Lock {
 
   markAsRunOf(tick: Date): void {
     this.#tick = tick;
+  }
+
+  markAsLeading(): void {
+    this.#isLeading = true;
   }
 
   /** Writes to the first name's node. Tells which node that is, and ZooKeeper's time at the write. */
@@ -174,12 +191,7 @@ export class HeldLock implements Lock {
     if (this.#lost) return;
     this.#lost = reason;
     if (this.#controller) this.interrupt(reason);
-    this.#inContext(() => this.#owner.onLost(this, reason));
-  }
-
-  #inContext(work: () => void): void {
-    if (this.#context) this.#context.runInAsyncScope(work);
-    else work();
+    this.inContext(() => this.#owner.onLost(this, reason));
   }
 }
 

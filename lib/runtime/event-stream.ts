@@ -1,8 +1,9 @@
 import { Logger } from '@nestjs/common';
 import { Observable, type Observer, type OperatorFunction, Subject, type Subscription } from 'rxjs';
-import { describeError, describeLock } from '../errors';
+import { describeError } from '../errors';
 import type { JobEvent } from '../jobs/events';
-import type { LockEvent as LockingEvent, Reporter } from '../lock/events';
+import type { HoldTrace, LockEvent as LockingEvent, Reporter } from '../lock/events';
+import type { HeldLock } from '../lock/held-lock';
 
 /** What `ZookeeperLockService.events$` emits. Times are in milliseconds. */
 export type LockEvent = LockingEvent | JobEvent;
@@ -12,18 +13,26 @@ export const logger = new Logger('ZookeeperLock');
 /** Publishes what happens, and logs the part of it that an operator should see. */
 export class EventStream implements Reporter {
   private readonly subject = new Subject<LockEvent>();
-  readonly events$: Observable<never> = new GuardedObservable((subscriber) =>
-    this.subject.subscribe(subscriber as never),
-  );
+  readonly events$: Observable<LockEvent> = new GuardedObservable((subscriber) => this.subject.subscribe(subscriber));
+  /** Set by the telemetry module. An event could not put the handler inside a span. */
+  startTrace?: (lock: HeldLock) => HoldTrace;
 
   emit(event: LockEvent): void {
-    if (event.type === 'lost') logger.error(`${describeLock(event.name)} was lost: ${event.reason}`);
-    else if (event.type === 'tickSkipped') logger.debug(`Skipped a tick of ${event.job}: ${event.reason}`);
-    else if (event.type === 'connection') {
+    if (event.type === 'connection') {
       const level = event.state === 'connected' || event.state === 'closed' ? 'log' : 'warn';
       logger[level](`ZooKeeper ${event.state}: ${event.detail}`);
     }
     if (this.subject.observed) this.subject.next(event);
+  }
+
+  log(level: 'log' | 'warn' | 'error', message: string, stack?: string): void {
+    if (stack === undefined) logger[level](message);
+    else logger[level](message, stack);
+  }
+
+  trace(lock: HeldLock): HoldTrace | undefined {
+    const { startTrace } = this;
+    return startTrace && guardTrace(() => startTrace(lock));
   }
 
   complete(): void {
@@ -53,6 +62,13 @@ class GuardedObservable<T> extends Observable<T> {
       complete: () => guard(() => observer.complete?.()),
     });
   }
+}
+
+/** A span processor that throws must not leave a lock held. */
+function guardTrace(start: () => HoldTrace): HoldTrace | undefined {
+  let trace: HoldTrace | undefined;
+  guard(() => (trace = start()));
+  return trace && { enclose: (handler) => trace!.enclose(handler), end: () => guard(() => trace!.end()) };
 }
 
 function guard(callback: () => unknown): void {

@@ -2,8 +2,8 @@ import { LockUnavailableError } from '../errors';
 import { onAbort } from '../lock/abort-listeners';
 import { type Call, nameOf } from '../lock/call';
 import type { Reporter } from '../lock/events';
-import type { HeldLock } from '../lock/held-lock';
-import { Locker, MAX_WAITERS, SHUTTING_DOWN } from '../lock/locker';
+import type { Work } from '../lock/handler';
+import { Locker, SHUTTING_DOWN } from '../lock/locker';
 import { monotonicNow } from '../zookeeper/clock';
 import type { Connection } from '../zookeeper/connection';
 import type { Session } from '../zookeeper/session';
@@ -36,22 +36,12 @@ export class LazyLocker extends Locker {
     this.firstAttempt = this.awaitFirstAttempt();
   }
 
-  override get refusal(): string | undefined {
-    return (
-      super.refusal ?? (this.heldBack.size >= MAX_WAITERS ? `${MAX_WAITERS} calls are waiting already` : undefined)
-    );
-  }
-
   get isConnecting(): boolean {
     return this.startup === 'connecting';
   }
 
-  override acquire(call: Call): Promise<HeldLock> {
-    return this.isConnecting ? this.holdBack(call).then((rest) => super.acquire(rest)) : super.acquire(call);
-  }
-
-  override run<T>(call: Call, work: (lock: HeldLock) => T | Promise<T>): Promise<T> {
-    return this.isConnecting ? this.holdBack(call).then((rest) => super.run(rest, work)) : super.run(call, work);
+  protected override get waiterCount(): number {
+    return super.waiterCount + this.heldBack.size;
   }
 
   override refuse(...whom: Parameters<Locker['refuse']>): void {
@@ -89,12 +79,22 @@ export class LazyLocker extends Locker {
     });
   }
 
-  /** Resolves with the call, less the time that it has waited. */
-  private async holdBack(call: Call): Promise<Call> {
-    const deadline = monotonicNow() + call.waitTimeout;
-    await this.untilReady(nameOf(call), call.waitTimeout, call.signal);
+  protected override whenHeld(call: Call, work: Work<unknown> | undefined): Promise<unknown> {
+    return this.isConnecting ? this.holdBack(call, work) : super.whenHeld(call, work);
+  }
+
+  private async holdBack(call: Call, work: Work<unknown> | undefined): Promise<unknown> {
+    const startedAt = monotonicNow();
+    try {
+      await this.untilReady(nameOf(call), call.waitTimeout, call.signal);
+    } catch (error) {
+      this.emitFailure(call, monotonicNow() - startedAt, error);
+      throw error;
+    }
+    const waited = monotonicNow() - startedAt;
     // Not 0, which would mean that the caller chose not to wait.
-    return { ...call, waitTimeout: call.waitTimeout && Math.max(1, Math.ceil(deadline - monotonicNow())) };
+    const waitTimeout = call.waitTimeout && Math.max(1, Math.ceil(call.waitTimeout - waited));
+    return super.whenHeld({ ...call, waitTimeout }, work, waited);
   }
 
   private async prepareUntilReady(prepare: (session: Session) => Promise<void>): Promise<void> {
