@@ -263,17 +263,12 @@ describe('with ticks fired by the test', () => {
     expect(job).not.toHaveBeenCalled();
   });
 
-  it('does not delay shutdown for a tick that only waits for its lock', async () => {
-    const { Jobs, job } = defineJob();
+  it('warns of a tick that only waits for its lock, and does not delay shutdown for it', async () => {
+    const { Jobs, job } = defineJob('* * * * * *');
     const options = freshOptions();
-    const proxy = await proxyTo(zookeeper());
-    const other = await start([], options);
-    const replica = await start([Jobs], { ...options, connect: proxy.connect, shutdownTimeout: Infinity });
-    await expect.poll(() => replica.locks.jobs()).toHaveLength(1);
-    const creates = proxy.requests.create;
-    await using _held = await other.locks.acquire('invoices');
-    void fire(replica);
-    await expect.poll(() => proxy.requests.create).toBeGreaterThan(creates);
+    await using _held = await (await start([], options)).locks.acquire('invoices');
+    const replica = await start([Jobs], { ...options, shutdownTimeout: Infinity });
+    await expect.poll(() => replica.logs.join('\n')).toMatch(/^warn .*still waiting for the lock, after/m);
     await replica.app.close();
     expect(replica.events).toContainEqual(expect.objectContaining({ cause: 'shuttingDown' }));
     expect(job).not.toHaveBeenCalled();
