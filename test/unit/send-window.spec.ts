@@ -2,9 +2,9 @@ import { expect, it } from 'vitest';
 import { SendWindow } from '../../lib/zookeeper/child/send-window';
 import { Code, HEARTBEAT, type Reply } from '../../lib/zookeeper/client';
 
-function startBusyWindow() {
+function startBusyWindow(sessionTimeout = 40_000) {
   const unanswered: ((reply: Reply) => void)[] = [];
-  const window = new SendWindow((_request, done) => unanswered.push(done));
+  const window = new SendWindow(sessionTimeout, (_request, done) => unanswered.push(done));
   for (let count = 0; count < 10_000; count++) window.send(HEARTBEAT, () => {});
   /** Answers all that is in flight, and returns how many requests follow. */
   const roundTrip = (code: Code) => {
@@ -25,4 +25,9 @@ it('shrinks for a slow server, but only so far', () => {
   const { window, roundTrip } = startBusyWindow();
   const sizes = Array.from({ length: 4 }, () => (window.onSlowServer(), roundTrip(Code.Ok)));
   expect(sizes).toEqual([256, 128, 64, 72]);
+});
+
+it('keeps fewer in flight when the session timeout is short', () => {
+  const sizes = [500, 2000, 10_000, 40_000].map((timeout) => startBusyWindow(timeout).roundTrip(Code.Ok));
+  expect(sizes).toEqual([25, 100, 500, 512]);
 });

@@ -29,9 +29,9 @@ export interface LinkListener {
 export class Link {
   private phase: LinkPhase = 'dialling';
   private readonly handle: Handle;
-  private readonly window = new SendWindow((request, done) => this.transmit(request, done));
   private readonly dialledAt = leaseNow();
-  private session?: { key: SessionKey; proof: LeaseProof; heartbeatInterval: number };
+  /** What depends on the session timeout, and so is known only after the handshake. */
+  private session?: { key: SessionKey; proof: LeaseProof; window: SendWindow; heartbeatInterval: number };
   private silentIntervals = 0;
   private timer?: NodeJS.Timeout;
 
@@ -50,7 +50,7 @@ export class Link {
   }
 
   get inFlight(): number {
-    return this.window.inFlight;
+    return this.session?.window.inFlight ?? 0;
   }
 
   get isOpen(): boolean {
@@ -66,7 +66,7 @@ export class Link {
   }
 
   send(request: Request, done: (reply: Reply) => void): void {
-    if (this.phase === 'connected') this.window.send(request, done);
+    if (this.phase === 'connected') this.session!.window.send(request, done);
     else done({ code: Code.ConnectionLoss });
   }
 
@@ -76,7 +76,7 @@ export class Link {
     this.phase = 'broken';
     clearTimeout(this.timer);
     this.listener.onBroken(lastPhase === 'dialling' ? 'could not connect' : reason, lastPhase);
-    this.window.failBacklog();
+    this.session?.window.failBacklog();
   }
 
   /** Frees a broken link, and fails its requests in flight. */
@@ -95,9 +95,11 @@ export class Link {
     // A new leader goes by the timeout with which the session was opened, even if this server has granted more.
     const key = { ...granted, timeout: Math.min(granted.timeout, this.resume?.timeout ?? Infinity) };
     const heartbeatInterval = key.timeout / HEARTBEATS_PER_TIMEOUT;
-    this.session = { key, proof: new LeaseProof(this.dialledAt, key.timeout), heartbeatInterval };
+    const proof = new LeaseProof(this.dialledAt, key.timeout);
+    const window = new SendWindow(key.timeout, (request, done) => this.transmit(request, done));
+    this.session = { key, proof, window, heartbeatInterval };
     this.scheduleHeartbeat(heartbeatInterval);
-    this.listener.onHandshake(key, this.session.proof.until);
+    this.listener.onHandshake(key, proof.until);
   }
 
   private scheduleHeartbeat(delay: number): void {
@@ -128,7 +130,7 @@ export class Link {
     if (!this.isOpen) return;
     if (isInconclusive(code)) return this.scheduleHeartbeat(HURRIED_HEARTBEAT_DELAY);
     if (code !== Code.NoNode) return this.break(`the server answered ${nameOf(code)}`);
-    const { key, proof, heartbeatInterval } = this.session!;
+    const { key, proof, window, heartbeatInterval } = this.session!;
     const answeredAt = leaseNow();
     proof.add({ sentAt, answeredAt });
     this.listener.onLease(proof.until);
@@ -137,7 +139,7 @@ export class Link {
       this.listener.onConnected(key);
     } else if (answeredAt - sentAt > heartbeatInterval) {
       // The proof takes three round trips in a row, so slow ones use the lease up.
-      this.window.onSlowServer();
+      window.onSlowServer();
       this.scheduleHeartbeat(HURRIED_HEARTBEAT_DELAY);
     }
   }

@@ -2,8 +2,10 @@ import { Code, type Reply, type Request } from '../client';
 
 /** A heartbeat waits behind all requests in flight, and the lease counts from when it was sent. */
 const MAX_SIZE = 512;
+/** A shorter session timeout leaves less time for that wait, so each request in flight needs this many ms of it. */
+const TIMEOUT_PER_REQUEST = 20;
 /** Others may be the cause of a slow server, and then a smaller window would only hold up our releases. */
-const MIN_SIZE_WHEN_SLOW = 64;
+const MIN_SHARE_WHEN_SLOW = 1 / 8;
 const GROWTH_PER_REPLY = 1 / 8;
 
 type Send = (request: Request, done: (reply: Reply) => void) => void;
@@ -11,13 +13,20 @@ type Send = (request: Request, done: (reply: Reply) => void) => void;
 /** Sends requests in order, and limits how many are in flight. The limit falls while the server is overloaded. */
 export class SendWindow {
   inFlight = 0;
-  private size = MAX_SIZE;
+  private readonly maxSize: number;
+  private size: number;
   /** How many replies are still to come for requests that went out before the window last shrank. */
   private outdatedReplies = 0;
   private backlog: Parameters<Send>[] = [];
   private backlogStart = 0;
 
-  constructor(private readonly transmit: Send) {}
+  constructor(
+    sessionTimeout: number,
+    private readonly transmit: Send,
+  ) {
+    this.maxSize = Math.min(sessionTimeout / TIMEOUT_PER_REQUEST, MAX_SIZE);
+    this.size = this.maxSize;
+  }
 
   send(request: Request, done: (reply: Reply) => void): void {
     this.backlog.push([request, done]);
@@ -25,7 +34,8 @@ export class SendWindow {
   }
 
   onSlowServer(): void {
-    if (this.size > MIN_SIZE_WHEN_SLOW) this.halve(MIN_SIZE_WHEN_SLOW);
+    const minSize = this.maxSize * MIN_SHARE_WHEN_SLOW;
+    if (this.size > minSize) this.halve(minSize);
   }
 
   failBacklog(): void {
@@ -53,7 +63,7 @@ export class SendWindow {
   private resize(code: Code): void {
     if (this.outdatedReplies > 0) this.outdatedReplies--;
     else if (code === Code.Throttled) this.halve(1);
-    else this.size = Math.min(this.size + GROWTH_PER_REPLY, MAX_SIZE);
+    else this.size = Math.min(this.size + GROWTH_PER_REPLY, this.maxSize);
   }
 
   private halve(minSize: number): void {
