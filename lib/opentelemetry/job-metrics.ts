@@ -24,7 +24,7 @@ export function recordJobMetrics(meter: Meter, { declared }: JobHost): (event: L
   return (event) => {
     switch (event.type) {
       case 'tickSkipped':
-        return skips.add(1, { 'lock.skip.reason': 'cause' in event ? event.cause : undefined });
+        return skips.add(1, { 'lock.skip.reason': event.cause });
       case 'tickSucceeded':
       case 'tickFailed':
       case 'tickInterrupted':

@@ -3,7 +3,7 @@ import { metrics, trace } from '@opentelemetry/api';
 import { ZookeeperLockService } from '../zookeeper-lock.service';
 import { recordJobMetrics } from './job-metrics';
 import { recordMetrics } from './metrics';
-import { recordSpans } from './spans';
+import { recordSpans, traceHold } from './spans';
 
 const SCOPE = 'nestjs-zookeeper-lock';
 
@@ -14,9 +14,12 @@ const SCOPE = 'nestjs-zookeeper-lock';
 @Module({})
 export class ZookeeperLockTelemetryModule {
   // Not in onModuleInit, which would miss the first connection and the locks that other modules take as they start.
-  constructor(@Inject(ZookeeperLockService) { events$, jobHost }: ZookeeperLockService) {
-    events$.subscribe(recordSpans(trace.getTracer(SCOPE)));
-    events$.subscribe(recordMetrics(metrics.getMeter(SCOPE)));
-    events$.subscribe(recordJobMetrics(metrics.getMeter(SCOPE), jobHost));
+  constructor(@Inject(ZookeeperLockService) { events$, jobHost, runtime }: ZookeeperLockService) {
+    const tracer = trace.getTracer(SCOPE);
+    const meter = metrics.getMeter(SCOPE);
+    runtime.events.startTrace = (lock) => traceHold(tracer, lock);
+    events$.subscribe(recordSpans(tracer));
+    events$.subscribe(recordMetrics(meter, runtime));
+    events$.subscribe(recordJobMetrics(meter, jobHost));
   }
 }

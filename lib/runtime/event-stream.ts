@@ -10,6 +10,8 @@ export type LockEvent = LockingEvent | JobEvent;
 
 export const logger = new Logger('ZookeeperLock');
 
+const TRACER = 'The tracer of a hold';
+
 /** Publishes what happens, and logs the part of it that an operator should see. */
 export class EventStream implements Reporter {
   private readonly subject = new Subject<LockEvent>();
@@ -67,19 +69,19 @@ class GuardedObservable<T> extends Observable<T> {
 /** A span processor that throws must not leave a lock held. */
 function guardTrace(start: () => HoldTrace): HoldTrace | undefined {
   let trace: HoldTrace | undefined;
-  guard(() => (trace = start()));
-  return trace && { enclose: (handler) => trace!.enclose(handler), end: () => guard(() => trace!.end()) };
+  guard(() => (trace = start()), TRACER);
+  return trace && { enclose: (handler) => trace!.enclose(handler), end: () => guard(() => trace!.end(), TRACER) };
 }
 
-function guard(callback: () => unknown): void {
+function guard(callback: () => unknown, who?: string): void {
   try {
     const result = callback();
-    if (result instanceof Promise) result.catch(logFailure);
+    if (result instanceof Promise) result.catch((error) => logFailure(error, who));
   } catch (error) {
-    logFailure(error);
+    logFailure(error, who);
   }
 }
 
-function logFailure(error: unknown): void {
-  logger.error(`A subscriber of events$ threw: ${describeError(error)}`, (error as Error | undefined)?.stack);
+function logFailure(error: unknown, who = 'A subscriber of events$'): void {
+  logger.error(`${who} threw: ${describeError(error)}`, (error as Error | undefined)?.stack);
 }

@@ -9,10 +9,11 @@ import { type DataPoint, type Histogram, MeterProvider, MetricReader } from '@op
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { DistributedLock, LockTimeoutError, ZookeeperLockModule, ZookeeperLockService } from 'nestjs-zookeeper-lock';
 import { ZookeeperLockTelemetryModule } from 'nestjs-zookeeper-lock/opentelemetry';
+import { defer, lastValueFrom, Observable } from 'rxjs';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { type Ensemble, startZookeeper } from '../../scripts/zookeeper/launcher';
 import { startProxy } from '../../scripts/zookeeper/proxy';
-import { startApp as startPlainApp } from '../support/fixtures';
+import { failureOf, startApp as startPlainApp } from '../support/fixtures';
 
 class OnDemandReader extends MetricReader {
   protected async onForceFlush() {}
@@ -95,6 +96,96 @@ describe('the telemetry module', () => {
       expect(Math.abs(milliseconds(hold!.startTime) - milliseconds(wait!.endTime))).toBeLessThan(50);
       expect(Math.abs(milliseconds(wait!.startTime) - milliseconds(parent.startTime))).toBeLessThan(50);
     }
+  });
+
+  it("puts a handler's own spans under its hold, and a nested lock too", async () => {
+    const query = (name: string) => inSpan(name, () => sleep(1));
+    @Injectable()
+    class Stock {
+      @DistributedLock('stock', { holdTimeout: '1m' })
+      async count() {
+        await sleep(1);
+        await locks.withLock('shelf', () => query('nested'));
+        await query('method');
+      }
+
+      @DistributedLock('stock')
+      watch(): Observable<unknown> {
+        return defer(() => query('observable'));
+      }
+    }
+    const metadata = { imports: [ZookeeperLockTelemetryModule], providers: [Stock] };
+    const { app, locks } = await startPlainApp({ connect: zookeeper.connect }, metadata);
+
+    await Promise.all([
+      inSpan('first', () =>
+        app
+          .get(Stock)
+          .count()
+          .then(() => query('afterwards')),
+      ),
+      inSpan('second', () => lastValueFrom(app.get(Stock).watch())),
+    ]);
+
+    const spans = exporter.getFinishedSpans();
+    const pathTo = (span?: (typeof spans)[number]): string[] =>
+      span
+        ? [...pathTo(spans.find((other) => other.spanContext().spanId === span.parentSpanContext?.spanId)), span.name]
+        : [];
+    expect(['method', 'nested', 'afterwards', 'observable'].map((name) => pathTo(spansNamed(name)[0]))).toEqual([
+      ['first', 'lock.hold', 'method'],
+      ['first', 'lock.hold', 'lock.hold', 'nested'],
+      ['first', 'afterwards'],
+      ['second', 'lock.hold', 'observable'],
+    ]);
+  });
+
+  it('ends the span of a handler that hangs at its holdTimeout, as an error', async () => {
+    const locks = await startApp();
+    await failureOf(inSpan('hung', () => locks.withLock('stock', () => new Promise(() => {}), { holdTimeout: 50 })));
+    expect(childrenOf('hung')[1]).toMatchObject({ name: 'lock.hold', status: { code: SpanStatusCode.ERROR } });
+  });
+
+  it.each(['onStart', 'onEnd'])('locks and releases though a span processor throws in %s', async (hook) => {
+    const broken = Object.assign(new SimpleSpanProcessor(exporter), { [hook]: () => JSON.parse('{') });
+    trace.disable();
+    trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [broken] }));
+    const locks = await startApp();
+    expect(await locks.withLock('stock', () => 'ran')).toBe('ran');
+    expect(await locks.list()).toEqual([]);
+  });
+
+  it('records waits that end as cancelled or unavailable', async () => {
+    const proxy = await startProxy(zookeeper.servers[0]!.port);
+    onTestFinished(() => proxy.close());
+    const locks = await startApp(`127.0.0.1:${proxy.port}`);
+    proxy.refuse();
+
+    await failureOf(inSpan('left', () => locks.acquire('stock', { signal: AbortSignal.timeout(50) })));
+    await failureOf(inSpan('cut off', () => locks.acquire('stock', { waitTimeout: 50 })));
+
+    expect([...childrenOf('left'), ...childrenOf('cut off')]).toMatchObject([
+      { name: 'lock.wait', attributes: { 'lock.outcome': 'cancelled' }, status: { code: SpanStatusCode.UNSET } },
+      { name: 'lock.wait', attributes: { 'lock.outcome': 'unavailable' }, status: { code: SpanStatusCode.ERROR } },
+    ]);
+    expect(await points('lock.wait.duration')).toMatchObject([
+      { attributes: { 'lock.outcome': 'cancelled' }, value: { count: 1 } },
+      { attributes: { 'lock.outcome': 'unavailable' }, value: { count: 1 } },
+    ]);
+  });
+
+  it('gives the age of the oldest hold, in seconds', async () => {
+    const locks = await startApp();
+    expect(await valueOf('lock.hold.oldest')).toBe(0);
+    const old = await locks.acquire('old');
+    await sleep(300);
+    const askedAt = performance.now();
+    const young = await locks.acquire('young');
+    expect(await valueOf('lock.hold.oldest')).toBeGreaterThan(0.29);
+    await old.release();
+    expect(await valueOf('lock.hold.oldest')).toBeLessThan((performance.now() - askedAt) / 1000);
+    await young.release();
+    expect(await valueOf('lock.hold.oldest')).toBe(0);
   });
 
   it('records a wait that timed out, in seconds', async () => {
