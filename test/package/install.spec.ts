@@ -83,9 +83,10 @@ describe('the tarball', { timeout: INSTALL_TIMEOUT }, () => {
     await expectToLock(app);
   });
 
-  it('has the command that starts a local ZooKeeper', async () => {
+  it('has its two commands', async () => {
     const app = await workspace.install('nest12-esm', '--ignore-scripts', workspace.tarball);
 
+    expect(await run(app, [`node_modules/.bin/${PACKAGE}`, '--help'])).toContain('Usage');
     expect(await run(app, [`node_modules/.bin/${PACKAGE}-server`, '--help'])).toContain('Runs a ZooKeeper');
   });
 
