@@ -1,5 +1,5 @@
 import { mkdtempSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { waitFor } from '../wait-for';
 import { cacheFolder } from './cache';
@@ -121,8 +121,10 @@ export class Ensemble {
     };
   }
 
-  async stop(): Promise<void> {
+  /** @param keepDataIn Where to move the servers' data and logs, which are otherwise deleted. */
+  async stop(keepDataIn?: string): Promise<void> {
     await Promise.all(this.servers.map((server) => server.kill()));
+    if (keepDataIn) await rename(this.folder, keepDataIn);
     await rm(this.folder, { recursive: true, force: true });
     this.janitor.dismiss();
     this.ports.release();

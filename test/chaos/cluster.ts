@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import type { ZookeeperLockModuleOptions } from 'nestjs-zookeeper-lock';
 import { type Ensemble, startZookeeper } from '../../scripts/zookeeper/launcher';
 import { startProxy } from '../../scripts/zookeeper/proxy';
@@ -34,6 +35,7 @@ const THROTTLING = ['-Dzookeeper.throttled_op_wait_time=20', '-Dzookeeper.reques
 /** Three servers, and replicas that reach each server through a proxy of their own. */
 export class Cluster {
   readonly replicas: Replica[] = [];
+  private readonly folder: string;
   readonly jobs: Job[];
   readonly recorder: Recorder;
   readonly store = new CounterStore((fact) => this.recorder.record(fact));
@@ -46,6 +48,7 @@ export class Cluster {
     readonly tickTime: number,
     { isStock, hasAuth, folder, jobs, released }: ClusterPlan,
   ) {
+    this.folder = folder;
     this.recorder = new Recorder(folder, 'suite');
     this.jobs = [...frequentJobs(jobs), ...(released > 0 ? [] : insistentJobs(jobs, sessionTimeout))];
     this.recorder.record({ type: 'jobs', jobs: this.jobs, wallClock: Date.now() });
@@ -83,7 +86,7 @@ export class Cluster {
   async stop(): Promise<void> {
     await this.killReplicas();
     await Promise.all(this.replicas.flatMap(({ proxies }) => proxies.map((proxy) => proxy.close())));
-    await this.ensemble.stop();
+    await this.ensemble.stop(join(this.folder, 'servers'));
   }
 
   private async killReplicas(): Promise<void> {

@@ -125,7 +125,7 @@ export class Nemesis {
     const offset = durationIn(scene, [[0, 0.3]]);
     const follow = async (name: FaultName) => {
       if (first in LARGE_BURSTS) await victim.controls.call('awaitHeightOfBurst');
-      await delay(offset);
+      else await delay(offset);
       await inflict(name);
     };
     await this.allHealed([inflict(first), ...(second ? [follow(second)] : [])]);

@@ -1,7 +1,7 @@
 import { waitFor } from '../../scripts/wait-for';
 import type { Violation } from './checker';
 import { Cluster, type ClusterPlan } from './cluster';
-import { awaitServers, restartEveryServer, ServersDownError } from './faults/servers';
+import { assertServersAgree, awaitServers, restartEveryServer, ServersError } from './faults/servers';
 import { now } from './history';
 import { awaitCleanEnsemble, survivingClients } from './leftovers';
 import { Nemesis } from './nemesis';
@@ -43,6 +43,7 @@ export async function run(plan: Plan, onRound: (faults: number) => void): Promis
     for (let round = 1, isLast = false; !isLast; round++) {
       stage = { check: 'progress', from: now() };
       await nemesis.playRound();
+      await assertServersAgree(ensemble);
       isLast = now() >= endsAt && nemesis.faults >= plan.faults && nemesis.hasDealtEveryKind;
       await awaitProgress(replicas, isLast || round % ROUNDS_PER_THOROUGH_CHECK === 0);
       onRound(nemesis.faults);
@@ -57,13 +58,13 @@ export async function run(plan: Plan, onRound: (faults: number) => void): Promis
   } catch (error) {
     // Whatever was awaited, servers that cannot serve are the better explanation.
     const cause =
-      error instanceof ServersDownError
+      error instanceof ServersError
         ? error
         : await awaitServers(ensemble).then(
             () => error,
             (down) => down,
           );
-    const check = cause instanceof ServersDownError ? 'servers' : stage.check;
+    const check = cause instanceof ServersError ? 'servers' : stage.check;
     return [{ check, message: (cause as Error).message, from: stage.from, until: now() }];
   } finally {
     await cluster.stop();

@@ -15,16 +15,15 @@ export interface BurstShape {
   waitTimeout?: number;
 }
 
-const LULL = 400;
-const LULLS_BEFORE_FIRST_GRANT = 8;
+const LULL = 1000;
+const LULL_BEFORE_FIRST_GRANT = 4000;
 
 /** Calls that are made all at once, on names that nobody else uses. */
 export class Burst {
-  /** Resolves when the grants have stopped coming. */
+  /** Resolves when every call has been granted, or the grants have stopped coming. */
   readonly height: Promise<void>;
   private readonly over = new AbortController();
   private readonly calls: Promise<unknown>[];
-  private grants = 0;
 
   constructor(locks: ZookeeperLockService, witness: Witness, shape: BurstShape) {
     const { calls, nameLength, namesPerCall = 1, isOneSharedName, holds, waitTimeout } = shape;
@@ -32,8 +31,13 @@ export class Burst {
     const sharedName = isOneSharedName && newName();
     const { signal } = this.over;
     setMaxListeners(0, signal);
+    let grants = 0;
+    let reachHeight!: () => void;
+    this.height = new Promise((resolve) => (reachHeight = resolve));
+    let lull = setTimeout(reachHeight, LULL_BEFORE_FIRST_GRANT);
     const work = async (lock: Lock) => {
-      this.grants++;
+      clearTimeout(lull);
+      lull = setTimeout(reachHeight, ++grants < calls ? LULL : 0);
       if (holds) await aborted(signal, lock.signal);
     };
     this.calls = Array.from({ length: calls }, () =>
@@ -45,7 +49,6 @@ export class Burst {
         })
         .catch((error) => error !== signal.reason && witness.judge(error)),
     );
-    this.height = this.awaitLull();
   }
 
   /** Ends it that long after its height, and resolves once every call has settled. */
@@ -54,10 +57,5 @@ export class Burst {
     await Promise.race([delay(duration), Promise.all(this.calls)]);
     this.over.abort();
     await Promise.all(this.calls);
-  }
-
-  private async awaitLull(): Promise<void> {
-    for (let lulls = 0; this.grants === 0 && lulls < LULLS_BEFORE_FIRST_GRANT; lulls++) await delay(LULL);
-    for (let seen = 0; seen < this.grants; await delay(LULL)) seen = this.grants;
   }
 }
