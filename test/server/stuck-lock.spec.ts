@@ -22,10 +22,7 @@ it.each([
 ])('names the process that holds with %j to a waiter with %j', async (holding, waiting, since) => {
   const name = JSON.stringify([holding, waiting]);
   const [holder, { locks, warnings }] = await Promise.all([startReplica({ connect: zookeeper().connect }), start()]);
-  await holder.run(async ({ locks }, { name, holding }) => void (await locks.acquire(name, holding)), {
-    name,
-    holding,
-  });
+  await holder.run(({ locks }, [name, kind]: any) => locks.acquire(name, kind).then(() => {}), [name, holding]);
   const [{ host, since: time }] = (await locks.inspect(name)).holders as [any];
   await failureOf(locks.acquire(name, waiting));
   const ending = `. It is held by "${host}" pid ${holder.pid} ${since} ${time.toISOString()}`;

@@ -1,7 +1,8 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { hostname } from 'node:os';
-import { Injectable } from '@nestjs/common';
+import { Injectable, Logger } from '@nestjs/common';
 import { DistributedLock } from 'nestjs-zookeeper-lock';
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { failureOf, gate, times } from '../support/fixtures';
 import { hang, pass, sleep, startOnFakeClock } from '../support/in-memory';
 
@@ -67,7 +68,7 @@ describe('a wait that times out', () => {
       times(names, (index) => `n${index}`),
       { waitTimeout: 0 },
     );
-    times(100, (index) => failureOf(orders.pay(`n${index % names}`)));
+    void times(100, (index) => failureOf(orders.pay(`n${index % names}`)));
     await pass(10_000);
     expect(warnings()).toEqual([
       ...times(lines, () => expect.stringContaining(`It is held by ${US}`)),
@@ -93,7 +94,7 @@ describe('a wait that times out', () => {
     const { locks, orders, warnings } = await start({ waitTimeout: Infinity });
     void failureOf(orders.pay('a', () => sleep(10).then(() => orders.pay('b'))));
     void failureOf(orders.pay('b', () => sleep(10).then(() => orders.pay('a'))));
-    times(20, (index) => failureOf(locks.acquire(index % 2 ? 'a' : 'b', { waitTimeout: 15_000 })));
+    void times(20, (index) => failureOf(locks.acquire(index % 2 ? 'a' : 'b', { waitTimeout: 15_000 })));
     await pass(15_010);
     expect(warnings().filter((line) => line.includes('still waiting'))).toEqual([
       expect.stringMatching(/^warn Lock "b".* by Orders.pay since .*The waiter holds "a"$/),
@@ -121,6 +122,17 @@ describe("the holder's replica", () => {
     ]);
   });
 
+  it("writes each line in its own holder's context", async () => {
+    const { locks } = await start();
+    const request = new AsyncLocalStorage<string>();
+    const seen: unknown[] = [];
+    const warn = vi.spyOn(Logger.prototype, 'warn').mockImplementation(() => void seen.push(request.getStore()));
+    onTestFinished(() => warn.mockRestore());
+    for (const name of ['a', 'b']) await request.run(name, () => locks.acquire(name));
+    await pass(30_000);
+    expect(seen).toEqual(['a', 'b']);
+  });
+
   it('speaks sooner where callers give up sooner, but not of short holds or lost locks', async () => {
     const { locks, tester, warnings } = await start();
     await locks.acquire('lost');
@@ -133,7 +145,7 @@ describe("the holder's replica", () => {
 
   it('counts a hundred stuck holds by their method', async () => {
     const { orders, warnings } = await start();
-    times(100, (index) => orders.pay(`order:${index}`, hang));
+    void times(100, (index) => orders.pay(`order:${index}`, hang));
     await pass(60_000);
     expect(warnings().slice(5)).toEqual(['warn 95 more locks have been held for long, such as Orders.pay (95)']);
   });
