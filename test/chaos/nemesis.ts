@@ -21,7 +21,7 @@ const namesOf = (faults: Partial<Record<FaultName, Fault>>) => Object.keys(fault
 /** One fault, or two that overlap, for one replica. */
 type Card = [first: FaultName, second?: FaultName];
 
-/** A deck has each fault alone, and for each line here a pair: one fault from the left, and then one from the right. */
+/** A round has each fault alone, and for each line here a pair: one fault from the left, and then one from the right. */
 const PAIRINGS: [FaultName[], FaultName[]][] = [
   [namesOf(LARGE_BURSTS), ['kill the application', 'pause both', 'expire the session behind a cut']],
   [namesOf(LARGE_BURSTS), ['kill the application', 'kill both', 'expire the session in a black hole']],
@@ -31,7 +31,7 @@ const PAIRINGS: [FaultName[], FaultName[]][] = [
     ['throttle requests', 'slow the link'],
     ['cut the link', 'drop replies to create', 'drop replies to delete'],
   ],
-  ...Array.from({ length: 3 }, (): [FaultName[], FaultName[]][] => [
+  ...Array.from({ length: 6 }, (): [FaultName[], FaultName[]][] => [
     [namesOf(PROCESS_FAULTS), namesOf(LINK_FAULTS)],
     [namesOf(LINK_FAULTS), namesOf(PROCESS_FAULTS)],
   ]).flat(),
@@ -39,7 +39,6 @@ const PAIRINGS: [FaultName[], FaultName[]][] = [
 /** The released build fails under these, and in a zone's outage. */
 const TOO_MUCH_FOR_THE_RELEASE: FaultName[] = [...namesOf(LOAD_FAULTS), 'throttle requests'];
 
-const CARDS_PER_ROUND = 17;
 const AIMING_PATIENCE = 1000;
 const ROUTINES_TO_AIM_AT = 3;
 const ROUTINES_TO_LINGER_IN = [
@@ -56,36 +55,23 @@ const ROUTINES_TO_LINGER_IN = [
   'mixed plain',
 ];
 
-/** Deals faults from shuffled decks, so that each kind comes once before any comes again. */
+/** Plays rounds, each of which has every kind of fault. */
 export class Nemesis {
   /** Faults that have been healed. */
   faults = 0;
-  private readonly unseen = new Set([...namesOf(FAULTS), ...Object.keys(ENSEMBLE_FAULTS)]);
-  private readonly cards: Iterator<Card, never>;
-  private readonly ensembleFaults: Iterator<string, never>;
 
   constructor(
     private readonly scene: Scene,
     private readonly replicas: Replica[],
     private readonly recorder: Recorder,
-  ) {
-    this.cards = deal(makeDeck, scene.random.fork());
-    this.ensembleFaults = deal(() => Object.keys(ENSEMBLE_FAULTS), scene.random.fork());
-  }
-
-  get hasDealtEveryKind(): boolean {
-    return this.unseen.size === 0;
-  }
+  ) {}
 
   /** Spares one replica, so that somebody is there to take what the others lose. Resolves with every fault healed. */
   async playRound(): Promise<void> {
     const { random, ensemble } = this.scene;
     const victims = random.shuffle(this.replicas).slice(1);
     await this.loseZone(victims.filter(({ setup }) => !setup.isReleased));
-    const hand = Array.from({ length: CARDS_PER_ROUND }, () => ({
-      card: this.cards.next().value,
-      scene: fork(this.scene),
-    }));
+    const hand = random.shuffle(makeDeck(random)).map((card) => ({ card, scene: fork(this.scene) }));
     await this.allHealed([
       this.strikeEnsemble(fork(this.scene)),
       ...victims.map(async (victim) => {
@@ -113,10 +99,11 @@ export class Nemesis {
   }
 
   private async strikeEnsemble(scene: Scene): Promise<void> {
-    const name = this.ensembleFaults.next().value;
-    await awaitServers(scene.ensemble);
-    await delay(durationIn(scene));
-    await this.strike(name, ENSEMBLE, () => ENSEMBLE_FAULTS[name]!(scene));
+    for (const [name, fault] of scene.random.shuffle(Object.entries(ENSEMBLE_FAULTS))) {
+      await awaitServers(scene.ensemble);
+      await delay(durationIn(scene, [[0.5, 3]]));
+      await this.strike(name, ENSEMBLE, () => fault(scene));
+    }
   }
 
   private async play([first, second]: Card, scene: Scene, victim: Replica): Promise<void> {
@@ -143,7 +130,6 @@ export class Nemesis {
     this.recorder.record({ type: 'fault', fault, target });
     await inflict();
     this.recorder.record({ type: 'healed', fault, target });
-    this.unseen.delete(fault);
     this.faults++;
   }
 }
@@ -168,8 +154,4 @@ function makeDeck(random: Random): Card[] {
     ...namesOf(FAULTS).map((name): Card => [name]),
     ...PAIRINGS.map(([firsts, seconds]): Card => [random.pick(firsts), random.pick(seconds)]),
   ];
-}
-
-function* deal<T>(make: (random: Random) => T[], random: Random): Generator<T, never> {
-  for (;;) yield* random.shuffle(make(random));
 }

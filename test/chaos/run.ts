@@ -8,11 +8,9 @@ import { Nemesis } from './nemesis';
 import { awaitProgress, PATIENCE } from './progress';
 import { Random } from './random';
 
-const ROUNDS_PER_THOROUGH_CHECK = 8;
-/** A folder that a crashed replica left waits for the second of two scans, which are six session timeouts apart. */
-const SESSION_TIMEOUTS_TO_SWEEP = 12;
+const ROUNDS_PER_THOROUGH_CHECK = 4;
 
-/** A run goes on until it has had its duration and its faults, and every kind of fault has come once. */
+/** A run goes on until it has had its duration and its faults, and for one round at least. */
 export interface Plan extends ClusterPlan {
   seed: number;
   /** In milliseconds. */
@@ -44,7 +42,7 @@ export async function run(plan: Plan, onRound: (faults: number) => void): Promis
       stage = { check: 'progress', from: now() };
       await nemesis.playRound();
       await assertServersAgree(ensemble);
-      isLast = now() >= endsAt && nemesis.faults >= plan.faults && nemesis.hasDealtEveryKind;
+      isLast = now() >= endsAt && nemesis.faults >= plan.faults;
       await awaitProgress(replicas, isLast || round % ROUNDS_PER_THOROUGH_CHECK === 0);
       onRound(nemesis.faults);
     }
@@ -82,9 +80,10 @@ async function settleTicks({ replicas, jobs, recorder }: Cluster): Promise<void>
   recorder.record({ type: 'ticks settled', until });
 }
 
-async function windDown({ ensemble, replicas, sessionTimeout, options }: Cluster): Promise<void> {
+async function windDown({ ensemble, replicas, options }: Cluster): Promise<void> {
   await finish('the callers to return', Promise.all(replicas.map(({ controls }) => controls.call('rest'))));
-  await awaitCleanEnsemble(ensemble, PATIENCE + SESSION_TIMEOUTS_TO_SWEEP * sessionTimeout, options.auth);
+  // Long enough for the search that finds a crashed replica's folders, and for a stock server to remove containers.
+  await awaitCleanEnsemble(ensemble, PATIENCE, options.auth);
   await finish('the applications to close', Promise.all(replicas.map((replica) => replica.close())));
   await waitFor('the replicas to exit by themselves', () => replicas.every(({ isRunning }) => !isRunning));
   const pids = replicas.flatMap(({ clientPids }) => clientPids);

@@ -26,7 +26,7 @@ export const BRIEFLY: Span = [0.05, 0.4];
 export const WITHIN_THE_LEASE: Span = [0.4, 0.65];
 export const AROUND_EXPIRY: Span = [0.65, 1.3];
 export const BEYOND_EXPIRY: Span = [1.5, 1.8];
-export const ANY_LENGTH = [BRIEFLY, WITHIN_THE_LEASE, AROUND_EXPIRY, BEYOND_EXPIRY];
+const ANY_LENGTH = [BRIEFLY, BRIEFLY, WITHIN_THE_LEASE, AROUND_EXPIRY, BEYOND_EXPIRY];
 
 export function durationIn({ random, sessionTimeout }: Scene, spans: Span[] = ANY_LENGTH): number {
   return random.between(...random.pick(spans)) * sessionTimeout;
