@@ -14,6 +14,7 @@ import {
   schedulerTypeOf,
   surprise,
 } from './scheduler-bridge';
+import { encloseWrappers } from './wrappers';
 
 /** Makes locked `@Cron` and `@Interval` methods run once per tick, and fails the boot where one could not. */
 @Injectable()
@@ -31,6 +32,8 @@ export class SchedulerBinder implements OnModuleInit, OnApplicationBootstrap {
     this.providers = [...discovery.getProviders(), ...discovery.getControllers()];
     interceptMounting(this.providers, (instance, key) => {
       this.explored.add(instance);
+      // The scheduler keeps the method as it is now, with whatever an earlier module has wrapped around it.
+      encloseWrappers(instance);
       const method = tickTakerOf(instance, key);
       return method && ((mounting) => this.declare(instance, method, mounting));
     });

@@ -218,6 +218,22 @@ describe('the lock encloses', () => {
     expect(steps.filter((step) => step === 'begin')).toHaveLength(1);
   });
 
+  it('a wrapper that another module put on a job before the scheduler read it', async () => {
+    class Jobs {
+      @Cron('0 0 1 1 *', { name: 'job', waitForCompletion: true })
+      @DistributedLock('a')
+      async run() {
+        body();
+      }
+    }
+    const wrapAtBoot = (jobs: any) => ({ onModuleInit: () => void (jobs.run = wrap(jobs.run, transaction)) });
+    class Early {}
+    const providers = [Jobs, { provide: 'boot', inject: [Jobs], useFactory: wrapAtBoot }];
+    const { app } = await start({ imports: [{ module: Early, global: true, providers }, ScheduleModule.forRoot()] });
+    await app.get(SchedulerRegistry).getCronJob('job').fireOnTick();
+    expect(steps).toEqual(ENCLOSED);
+  });
+
   it('a decorator behind a tracing proxy that calls the bare object', async () => {
     const Service = define(Wrap(transaction));
     const bare = new Service();
