@@ -30,6 +30,8 @@ const TICKS_PER_SESSION_TIMEOUT = 5;
 /** In session timeouts: short, so that some freezes outlast it. */
 const STALL_TIMEOUT = 1.5;
 const AUTH = { username: 'chaos', password: 'not a secret' };
+/** ZooKeeper 3.8.0 can log the differences twice when a server rejoins, and restart with a wrong tree. */
+const REJOIN_BY_SNAPSHOT = '-Dzookeeper.forceSnapshotSync=true';
 const THROTTLING = ['-Dzookeeper.throttled_op_wait_time=20', '-Dzookeeper.request_throttle_max_requests=2'];
 
 /** Three servers, and replicas that reach each server through a proxy of their own. */
@@ -70,7 +72,7 @@ export class Cluster {
       // A killed server loses nothing that the kernel has, so waiting for the disk would only cost grants.
       config: { forceSync: 'no' },
       // Without the optimising compiler, a restarted server takes much less CPU from the replicas.
-      jvmArgs: ['-XX:TieredStopAtLevel=1', ...(plan.isThrottling ? THROTTLING : [])],
+      jvmArgs: ['-XX:TieredStopAtLevel=1', REJOIN_BY_SNAPSHOT, ...(plan.isThrottling ? THROTTLING : [])],
     });
     const cluster = new Cluster(ensemble, sessionTimeout, tickTime, plan);
     const { replicas, recorder, store, options, jobs } = cluster;

@@ -32,6 +32,7 @@ export type Fact =
   | { type: 'error'; message: string }
   // The target is a replica's letter, or `ENSEMBLE`.
   | { type: 'fault' | 'healed'; fault: string; target: string }
+  | { type: 'diverged'; server: number }
   | { type: 'killed'; target: string }
   | { type: 'write'; name: string; writer: string; token: string; accepted: boolean; fenced: number; unfenced: number };
 

@@ -25,6 +25,7 @@ export function summarize(history: readonly Event[], verdict: Verdict): string {
     'of those, repeated or caught up': verdict.ticks.madeUp,
     'ticks that used up their attempts': verdict.ticks.exhausted,
     'ticks that an outage outlasted': verdict.ticks.superseded,
+    'times that a server differed from its leader': count(({ type }) => type === 'diverged'),
     violations: verdict.violations.length,
   };
   return Object.entries(figures)

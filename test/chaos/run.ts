@@ -1,7 +1,7 @@
 import { waitFor } from '../../scripts/wait-for';
 import type { Violation } from './checker';
 import { Cluster, type ClusterPlan } from './cluster';
-import { assertServersAgree, awaitServers, restartEveryServer, ServersError } from './faults/servers';
+import { awaitServers, divergedServers, restartEveryServer, ServersError } from './faults/servers';
 import { now } from './history';
 import { awaitCleanEnsemble, survivingClients } from './leftovers';
 import { Nemesis } from './nemesis';
@@ -41,7 +41,7 @@ export async function run(plan: Plan, onRound: (faults: number) => void): Promis
     for (let round = 1, isLast = false; !isLast; round++) {
       stage = { check: 'progress', from: now() };
       await nemesis.playRound();
-      await assertServersAgree(ensemble);
+      for (const server of await divergedServers(ensemble)) cluster.recorder.record({ type: 'diverged', server });
       isLast = now() >= endsAt && nemesis.faults >= plan.faults;
       await awaitProgress(replicas, isLast || round % ROUNDS_PER_THOROUGH_CHECK === 0);
       onRound(nemesis.faults);

@@ -2,7 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Ensemble } from '../../../scripts/zookeeper/launcher';
 import { BRIEFLY, durationIn, type Scene, WITHIN_THE_LEASE, AROUND_EXPIRY } from './scene';
 
-/** The servers did not come back by themselves, or came back with different data. */
+/** The servers did not come back by themselves. */
 export class ServersError extends Error {}
 
 export const ENSEMBLE_FAULTS: Record<string, (scene: Scene) => Promise<void>> = {
@@ -35,13 +35,9 @@ export async function awaitServers(ensemble: Ensemble): Promise<void> {
   });
 }
 
-/** Every guarantee assumes that they do. Each server compares a digest of its tree with the leader's after each write. */
-export async function assertServersAgree({ servers }: Ensemble): Promise<void> {
-  for (const [index, server] of servers.entries()) {
-    // One that is in an election answers nothing, and is asked again after the next round.
-    const metrics = await server.metrics().catch(() => undefined);
-    if (Number(metrics?.zk_digest_mismatches_count) > 0) {
-      throw new ServersError(`server ${index + 1} has other data than the leader, so ZooKeeper itself is at fault`);
-    }
-  }
+/** The ids of those whose trees have other digests than the leader's. Every guarantee assumes that there are none. */
+export async function divergedServers({ servers }: Ensemble): Promise<number[]> {
+  // One that is in an election answers nothing, and is asked again after the next round.
+  const reports = await Promise.all(servers.map((server) => server.metrics().catch(() => undefined)));
+  return reports.flatMap((metrics, index) => (Number(metrics?.zk_digest_mismatches_count) > 0 ? [index + 1] : []));
 }
