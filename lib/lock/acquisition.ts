@@ -81,7 +81,7 @@ export class Acquisition implements Caller, NameTaker {
     return waiter.outcome;
   }
 
-  /** The more a caller holds, the more others depend on its getting one more node. */
+  /** See `Applicant`. The more a caller holds, the more others depend on its getting one more node. */
   private rank(holdsOthers: boolean): number {
     return (this.outer ? 2 * enclosingLocks(this.outer).length : 0) + Number(holdsOthers);
   }

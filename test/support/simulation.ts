@@ -26,7 +26,7 @@ export class SimulatedLink {
 
   constructor(
     private readonly tree: MemoryTree,
-    private readonly listener: ClientListener,
+    readonly listener: ClientListener,
     private readonly roundTrip: number,
   ) {
     void Promise.resolve().then(() => this.connect());

@@ -1,10 +1,11 @@
-import type { LockOptions } from 'nestjs-zookeeper-lock';
+import type { LockOptions, ZookeeperLockService } from 'nestjs-zookeeper-lock';
 import { expect, it } from 'vitest';
 import { failureOf, times } from '../support/promises';
-import { startSimulation } from '../support/simulation';
+import { sleep, startSimulation } from '../support/simulation';
 
 /** About 4,500 bytes once it is escaped, so that 200 of them fill a session. */
 const long = (index: number) => `${'語'.repeat(500)}${index}`;
+const five = (index: number) => times(5, (offset) => long(index * 5 + offset));
 
 it.each<LockOptions>([{}, { fair: true }, { shared: true }])(
   'keeps a session under 1 MB, and lets handlers take nested locks at the limit (%j)',
@@ -18,6 +19,21 @@ it.each<LockOptions>([{}, { fair: true }, { shared: true }])(
     expect(link.peakBytes).toBeLessThan(1_000_000);
   },
 );
+
+it.each<[string, (locks: ZookeeperLockService, index: number) => Promise<unknown>]>([
+  ['arrays', (locks, index) => locks.withLock(five(index), () => sleep(500))],
+  ['fair arrays', (locks, index) => locks.withLock(five(index), () => sleep(500), { fair: true })],
+  [
+    'nested arrays',
+    (locks, index) =>
+      locks.withLock(five(index), () => sleep(500).then(() => locks.withLock(five(~index).slice(3), Object))),
+  ],
+])('lets %s that do not all fit take turns', async (_, call) => {
+  const { replica, run } = startSimulation();
+  const { locks, link } = await replica();
+  expect(await run(Promise.all(times(100, (index) => call(locks, index))))).toHaveLength(100);
+  expect(link.peakBytes).toBeGreaterThan(890_000);
+});
 
 it('lets arrays that share a busy name finish at the limit', async () => {
   const { replica, run } = startSimulation();

@@ -125,3 +125,37 @@ it('removes its folders when it shuts down', async () => {
   await run(callers[0]!.locks.onApplicationShutdown());
   expect(children('/locks')).toEqual([]);
 });
+
+it('hears of its turn after a lease that lapsed and came back without a reconnect', async () => {
+  const { callers, holding, wait } = await startQueue(7);
+  const { listener } = callers[6]!.link;
+  listener.onLapse('slow');
+  for (const index of [1, 2, 3, 4, 5]) callers[index]!.abort.abort();
+  await wait(100);
+  listener.onLease(Infinity);
+  await Promise.all([callers[0]!.lock!.release(), wait(100)]);
+  expect(holding()).toEqual([0, 6]);
+});
+
+it('keeps the order within a process when one create of a batch is throttled', async () => {
+  const { callers, run, wait } = await startQueue(1);
+  const { locks, link, lock } = callers[0]!;
+  let creates = 0;
+  link.beforeApply = ([operation]) => (link.throttles = () => operation === 'create' && ++creates === 2);
+  const order: number[] = [];
+  const calls = [0, 1, 2, 3].map((index) => locks.withLock('a', () => order.push(index), { fair: true }));
+  await wait(500);
+  await run(Promise.all([lock!.release(), ...calls]));
+  expect(order).toEqual([0, 1, 2, 3]);
+});
+
+it("does not repeat a throttled write after the release, when it would land on someone else's node", async () => {
+  const { replica, run, wait } = startSimulation();
+  const { locks, link } = await replica();
+  const held = await run(locks.acquire(['a', 'b']));
+  link.beforeApply = ([operation]) => (link.throttles = () => operation === 'set');
+  void held.fencingToken();
+  await run(held.release());
+  await wait(2000);
+  expect(link.requests.filter(([operation]) => operation === 'set')).toHaveLength(2);
+});

@@ -132,6 +132,20 @@ describe('a distant caller', () => {
     await run(loops);
   });
 
+  it('gets in while its own process keeps trying the name without waiting', async () => {
+    const { replica, run, wait } = startSimulation();
+    const [near, far] = [await replica(2), await replica(22)];
+    let isOver = false;
+    const loop = async (step: () => Promise<unknown>) => {
+      while (!isOver) await step();
+    };
+    const loops = times(4, () => loop(() => near.locks.withLock('a', () => sleep(20))));
+    await wait(100);
+    loops.push(loop(async () => (await far.locks.tryAcquire('a'))?.release() ?? sleep(1)));
+    await run(far.locks.withLock('a', () => (isOver = true), { waitTimeout: 1000 }));
+    await run(Promise.all(loops));
+  });
+
   it('gets in past two near processes that take turns', async () => {
     const { replica, run, wait } = startSimulation();
     const [first, second, far] = [await replica(2), await replica(2), await replica(40)];

@@ -1,5 +1,5 @@
 import { LockTimeoutError } from '../../errors';
-import { ANY_VERSION, Code, expectOk, ZnodeError } from '../../zookeeper/client';
+import { Code, expectOk, ZnodeError } from '../../zookeeper/client';
 import { monotonicNow } from '../../zookeeper/clock';
 import type { Session } from '../../zookeeper/session';
 import { ask, type Participant, type Sighting, survey } from './inspection';
@@ -37,6 +37,7 @@ async function askToGiveUp(session: Session, root: string, holder: Sighting, dea
   const { node } = holder.participant;
   const { czxid } = holder.stat!;
   const wakeup = new Wakeup();
+  let isWoken = false;
   let marking: Promise<OwnedNode | undefined> | undefined;
   try {
     do {
@@ -45,12 +46,14 @@ async function askToGiveUp(session: Session, root: string, holder: Sighting, dea
         marking = tryMark(session, root, revocationPath(root, czxid), MARKER_RANK);
         const outcome = await session.whileAnswering(marking.then((marker) => ({ marker })));
         if (!outcome) throw new ZnodeError(Code.ConnectionLoss, root);
-        // The write wakes the holder. On a successor it does no harm: the marker is not for it.
-        if (outcome.marker) await ask(session, ['set', node, holder.data ?? '', ANY_VERSION]);
       }
       session.watch(node, wakeup.ring);
       const { stat } = expectOk(await ask(session, ['get', node, true]), node, Code.NoNode);
       if (stat?.czxid !== czxid) return true;
+      // The write makes the holder look. It follows a fresh read and is sent once, to keep it off whatever comes next.
+      if (!isWoken && (await marking)) {
+        isWoken = (await session.send(['set', node, holder.data ?? '', stat.version])).code === Code.Ok;
+      }
       await wakeup.sleep(Math.min(deadline - monotonicNow(), RENEWAL_INTERVAL));
     } while (monotonicNow() < deadline);
     return false;

@@ -28,8 +28,8 @@ export class TokenSeries {
 
   /** One token for several names. It ends each series, whose next token could be smaller. */
   static async joint(all: readonly TokenSeries[]): Promise<bigint> {
-    // The newest zxid is late enough for every name. It is too late if a node was deleted by hand before it, which
-    // there is no time for among nodes that were won together.
+    // The newest zxid comes after every name's previous holder. It also comes before the end of each of our nodes,
+    // unless one was deleted by hand while we waited for another. Nodes that were won together leave no time for that.
     const isNew = all.every(({ issued, zxid }) => issued === 0 && typeof zxid === 'number');
     const starts = all.map(({ startedAt }) => startedAt);
     for (const series of all) series.issued = TOKENS_PER_NODE;

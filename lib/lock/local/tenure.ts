@@ -47,7 +47,7 @@ export class Tenure implements Grantor {
     const isUsedUp = this.grants >= MAX_GRANTS || this.tokens.isUsedUp;
     if (isUsedUp || node.lost || waiters.size === 0 || monotonicNow() >= this.endsAt) {
       this.end();
-      return node.removeBriefly();
+      return node.removeWhileAnswering();
     }
     this.admitNext();
     return undefined;

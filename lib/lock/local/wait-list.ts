@@ -2,7 +2,7 @@ import { LockUnavailableError } from '../../errors';
 import { monotonicNow } from '../../zookeeper/clock';
 import { type Obstacle, OBSTACLES } from '../recipes/admission';
 import type { Demand } from '../recipes/attempt';
-import { Fifo } from '../recipes/fifo';
+import { Fifo } from '../fifo';
 import type { Waiter, WaiterListener } from './waiter';
 
 /** A burst of calls that do not wait would otherwise fail as soon as it is larger than the session's open requests. */
@@ -19,10 +19,11 @@ interface Overdue {
 export class WaitList<Prize> implements Demand, WaiterListener<Prize> {
   private readonly waiters = new Fifo<Waiter<Prize>>();
   private overdue?: Map<Waiter<Prize>, Overdue>;
-  /** The first waiter, until it knows whether it is blocked, if it asked to know. */
-  private curious?: Waiter<Prize>;
+  /** A call with several names, which needs a verdict to know whether it may keep the later ones. */
+  private oneOfSeveral?: Waiter<Prize>;
   /** How many waiters gave each `retryInterval`. */
   private retryIntervals?: Map<number, number>;
+  private shortestRetryInterval = Infinity;
   private highestRank = 0;
   private obstacle?: Obstacle;
   private isHeldHere = false;
@@ -39,7 +40,7 @@ export class WaitList<Prize> implements Demand, WaiterListener<Prize> {
   }
 
   get retryInterval(): number {
-    return Math.min(...(this.retryIntervals?.keys() ?? []));
+    return this.shortestRetryInterval;
   }
 
   get wantsToken(): boolean {
@@ -47,16 +48,16 @@ export class WaitList<Prize> implements Demand, WaiterListener<Prize> {
   }
 
   get needsVerdict(): boolean {
-    return this.curious !== undefined || (this.overdue?.size ?? 0) > 0;
+    return this.oneOfSeveral !== undefined || (this.overdue?.size ?? 0) > 0;
   }
 
   add(waiter: Waiter<Prize>): void {
     const { retryInterval } = waiter.caller.call;
-    const isNews = waiter.rank > this.highestRank || (retryInterval < Infinity && retryInterval < this.retryInterval);
+    const isNews = waiter.rank > this.highestRank || retryInterval < this.retryInterval;
     this.highestRank = Math.max(this.highestRank, waiter.rank);
     this.countRetryInterval(retryInterval, 1);
     this.waiters.add(waiter);
-    if (waiter.onBlocked) this.curious = waiter;
+    if (waiter.onBlocked) this.oneOfSeveral = waiter;
     waiter.begin(this);
     if (isNews) this.onChange?.();
   }
@@ -77,14 +78,12 @@ export class WaitList<Prize> implements Demand, WaiterListener<Prize> {
   }
 
   reportTaken(time: number): void {
-    this.tellCurious();
+    this.tellOneOfSeveral();
     for (const [waiter, { since }] of this.overdue ?? []) if (since <= time) waiter.timeOut();
   }
 
   reportObstacle(obstacle: Obstacle | undefined): void {
     this.obstacle = obstacle;
-    // Later, because the admission is in the middle of its bookkeeping.
-    if (obstacle === 'full' && this.curious) void Promise.resolve().then(() => this.tellCurious());
     for (const [waiter, overdue] of this.overdue ?? []) this.limitWaitAtObstacle(waiter, overdue);
   }
 
@@ -115,16 +114,16 @@ export class WaitList<Prize> implements Demand, WaiterListener<Prize> {
     this.overdue?.delete(waiter);
     this.waiters.delete(waiter);
     this.countRetryInterval(waiter.caller.call.retryInterval, -1);
-    if (waiter === this.curious) this.curious = undefined;
+    if (waiter === this.oneOfSeveral) this.oneOfSeveral = undefined;
     if (this.waiters.size > 0) return;
     this.highestRank = 0;
     if (!wasAdmitted) this.onChange?.();
   }
 
-  private tellCurious(): void {
-    const { curious } = this;
-    this.curious = undefined;
-    curious?.onBlocked?.();
+  private tellOneOfSeveral(): void {
+    const { oneOfSeveral } = this;
+    this.oneOfSeveral = undefined;
+    oneOfSeveral?.onBlocked?.();
   }
 
   private limitWaitAtObstacle(waiter: Waiter<Prize>, overdue: Overdue): void {
@@ -141,5 +140,9 @@ export class WaitList<Prize> implements Demand, WaiterListener<Prize> {
     const count = (counts.get(interval) ?? 0) + change;
     if (count > 0) counts.set(interval, count);
     else counts.delete(interval);
+    if (count > 0) this.shortestRetryInterval = Math.min(this.shortestRetryInterval, interval);
+    else if (interval === this.shortestRetryInterval) {
+      this.shortestRetryInterval = [...counts.keys()].reduce((a, b) => Math.min(a, b), Infinity);
+    }
   }
 }

@@ -1,5 +1,5 @@
 import type { Session } from '../../zookeeper/session';
-import { Fifo } from './fifo';
+import { Fifo } from '../fifo';
 
 /**
  * A session's end is one transaction that lists all of its ephemeral paths. A server cannot read back one that is much
@@ -7,8 +7,8 @@ import { Fifo } from './fifo';
  */
 const BYTES_FOR_NEW_WORK = 900_000;
 /** Each rank may use this much more than the one below, or holders that need one more node would wait for ever. */
-const BYTES_PER_RANK = 12_000;
-export const TOP_RANK = 7;
+const BYTES_PER_RANK = 6000;
+export const TOP_RANK = 15;
 /** Each path in that transaction comes with its length. */
 const LENGTH_FIELD = 4;
 /** More would only lengthen the line that releases and heartbeats stand in. Deletes count, but never wait. */
@@ -21,7 +21,10 @@ export const OBSTACLES = {
 export type Obstacle = keyof typeof OBSTACLES;
 
 export interface Applicant {
-  /** 0 for new work, and higher for a caller that holds locks already. Higher ranks go first. */
+  /**
+   * Higher ranks go first, and may use more bytes. New work has 0. Each lock that encloses the caller adds 2, and it
+   * adds 1 to be past its first try, as it may then hold other names of its call.
+   */
   readonly rank: number;
   /** Says what it is waiting for, or with `undefined` that the wait is over. */
   reportObstacle?(obstacle: Obstacle | undefined): void;
@@ -44,7 +47,7 @@ export class Allowance {
     private readonly admission: Admission,
     readonly bytes: number,
     private readonly applicant: Applicant,
-    private readonly onGranted?: () => void,
+    private readonly onAllowed?: () => void,
   ) {
     this.rank = Math.min(applicant.rank, TOP_RANK);
   }
@@ -59,11 +62,11 @@ export class Allowance {
   }
 
   /** For the admission. */
-  grant(hasWaited: boolean): void {
+  allow(hasWaited: boolean): void {
     this.phase = 'requesting';
     if (!hasWaited) return;
     this.applicant.reportObstacle?.(undefined);
-    this.onGranted?.();
+    this.onAllowed?.();
   }
 
   /** For the admission. */
@@ -94,12 +97,16 @@ export class Allowance {
   }
 }
 
-/** Every ephemeral node of a session passes here first, so that no load can harm the ensemble or delay a release. */
+/**
+ * Every ephemeral node of a session passes here first, so that no load can harm the ensemble or delay a release. Each
+ * rank is served in order, so the names of one call get their room together, and calls cannot block each other halfway.
+ */
 export class Admission {
   private static readonly bySession = new WeakMap<Session, Admission>();
 
   private bytes = 0;
   private requests = 0;
+  private waitingCount = 0;
   /** By rank, each in order of arrival. */
   private readonly waiting = Array.from({ length: TOP_RANK + 1 }, () => new Fifo<Allowance>());
   /** What each rank's waiters were last told. */
@@ -111,17 +118,18 @@ export class Admission {
     return admission;
   }
 
-  /** @param onGranted Called only if the allowance is returned waiting. */
-  apply(bytes: number, applicant: Applicant, onGranted?: () => void): Allowance {
-    const allowance = new Allowance(this, bytes, applicant, onGranted);
+  /** @param onAllowed Called only if the allowance is returned waiting. */
+  apply(bytes: number, applicant: Applicant, onAllowed?: () => void): Allowance {
+    const allowance = new Allowance(this, bytes, applicant, onAllowed);
     const { rank } = allowance;
     const ahead = this.waiting[rank]!;
     const obstacle = ahead.size > 0 ? this.obstacles[rank] : this.obstacleTo(allowance);
     if (obstacle) {
       this.obstacles[rank] = obstacle;
       ahead.add(allowance);
+      this.waitingCount++;
       allowance.holdBack(obstacle);
-    } else this.grant(allowance, false);
+    } else this.allow(allowance, false);
     return allowance;
   }
 
@@ -129,7 +137,7 @@ export class Admission {
   applyForRoom(bytes: number, rank: number): Allowance | undefined {
     const allowance = new Allowance(this, bytes, { rank });
     if (this.obstacleTo(allowance) === 'full') return undefined;
-    this.grant(allowance, false);
+    this.allow(allowance, false);
     return allowance;
   }
 
@@ -143,17 +151,18 @@ export class Admission {
   adjust(bytes: number, requests: number): void {
     this.bytes += bytes;
     this.requests += requests;
-    if (bytes < 0 || requests < 0) this.grantWhatFits();
+    if (bytes < 0 || requests < 0) this.allowWhatFits();
   }
 
   /** For allowances. */
   withdraw(allowance: Allowance): void {
     this.waiting[allowance.rank]!.delete(allowance);
-    this.grantWhatFits();
+    this.waitingCount--;
+    this.allowWhatFits();
   }
 
-  private grantWhatFits(): void {
-    for (let rank = TOP_RANK; rank >= 0; rank--) {
+  private allowWhatFits(): void {
+    for (let rank = TOP_RANK; rank >= 0 && this.waitingCount > 0; rank--) {
       const waiting = this.waiting[rank]!;
       for (let next = waiting.first; next; next = waiting.first) {
         const obstacle = this.obstacleTo(next);
@@ -162,7 +171,8 @@ export class Admission {
           break;
         }
         waiting.delete(next);
-        this.grant(next, true);
+        this.waitingCount--;
+        this.allow(next, true);
       }
     }
   }
@@ -179,9 +189,9 @@ export class Admission {
     return this.requests >= MAX_REQUESTS ? 'busy' : undefined;
   }
 
-  private grant(allowance: Allowance, hasWaited: boolean): void {
+  private allow(allowance: Allowance, hasWaited: boolean): void {
     this.bytes += allowance.bytes;
     this.requests++;
-    allowance.grant(hasWaited);
+    allowance.allow(hasWaited);
   }
 }

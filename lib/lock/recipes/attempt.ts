@@ -1,6 +1,6 @@
 import type { Stat } from '../../zookeeper/client';
 import { Wakeup } from '../../zookeeper/wakeup';
-import type { Applicant } from './admission';
+import type { Applicant, Obstacle } from './admission';
 import type { OwnedNode } from './owned-node';
 import type { Mode } from './queue-rule';
 
@@ -35,10 +35,11 @@ export interface Win {
 }
 
 /** One try to get one lock's node, in one session. */
-export class Attempt {
+export class Attempt implements Applicant {
   /** Rung by whatever the attempt may be waiting for: a watch, the admission, or a change in the demand. */
   readonly wakeup = new Wakeup();
   private abandoned = false;
+  private isRetrying = false;
 
   constructor(
     readonly target: Target,
@@ -48,6 +49,18 @@ export class Attempt {
   /** Nobody waits for the outcome any more. It never goes back to `false`. */
   get isAbandoned(): boolean {
     return this.abandoned;
+  }
+
+  get rank(): number {
+    return this.demand.rank | Number(this.isRetrying);
+  }
+
+  reportObstacle(obstacle: Obstacle | undefined): void {
+    this.demand.reportObstacle?.(obstacle);
+  }
+
+  noteFailedCreate(): void {
+    this.isRetrying = true;
   }
 
   onDemandChange(): void {

@@ -1,4 +1,4 @@
-import { Code } from '../../zookeeper/client';
+import { Code, type Reply } from '../../zookeeper/client';
 import { monotonicNow } from '../../zookeeper/clock';
 import type { Session } from '../../zookeeper/session';
 import { Admission, type Allowance, bytesOf } from './admission';
@@ -22,22 +22,24 @@ export async function createWithRetry(
   const { root, path } = target;
   const races = new Races();
   let othersStarve: Promise<boolean> | undefined;
-  const beforeLook = (): boolean => {
+  const readHolder = (): Promise<Reply> => {
     wakeup.reset();
     session.watch(path, wakeup.ring);
     othersStarve = demand.needsVerdict ? undefined : starvation.look(path);
-    return !attempt.isAbandoned;
+    // Not with exists(), which on a missing node would leave a watch that nothing can remove.
+    return session.persist(['get', path, !attempt.isAbandoned]);
   };
   try {
     while (!attempt.isAbandoned) {
-      const allowance = Admission.of(session).apply(bytesOf(path), demand, wakeup.ring);
-      if (allowance.isWaiting && !(await isGranted(allowance, attempt))) continue;
+      const allowance = Admission.of(session).apply(bytesOf(path), attempt, wakeup.ring);
+      if (allowance.isWaiting && !(await isAllowed(allowance, attempt))) continue;
 
       const askedAt = monotonicNow();
       const beforeRemoval = (): void => starvation.onRelease(path, askedAt, demand.size > 0);
       const readsBack = demand.wantsToken;
-      const outcome = await tryCreate({ session, root, path, allowance, readsBack, beforeLook, beforeRemoval });
+      const outcome = await tryCreate({ session, root, path, allowance, readsBack, readHolder, beforeRemoval });
       if ('node' in outcome) return outcome;
+      attempt.noteFailedCreate();
       if (outcome.stat?.owner === 'none') return 'folder';
 
       races.record(outcome.stat);
@@ -53,7 +55,7 @@ export async function createWithRetry(
 }
 
 /** Waits for the allowance. Ends it if the attempt is abandoned, or must apply anew for a caller of higher rank. */
-async function isGranted(allowance: Allowance, attempt: Attempt): Promise<boolean> {
+async function isAllowed(allowance: Allowance, attempt: Attempt): Promise<boolean> {
   while (allowance.isWaiting && !attempt.isAbandoned && !allowance.isOutranked) await attempt.wakeup.sleep();
   if (!allowance.isWaiting && !attempt.isAbandoned) return true;
   allowance.end();

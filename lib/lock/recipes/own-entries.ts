@@ -120,14 +120,12 @@ export class OwnEntries implements LeaveListener {
 
   /** Lets in those who hold by the view, and watches for the first who does not. */
   private review(): void {
-    // An outage is no time to let anyone in, and a listing waits for its end.
-    this.wantsListing ||= !this.session.isReachable;
     if (this.isFirstListed && !this.wantsListing && !this.view.isVoid) {
       const { front, holders } = this.view.frontFor(this.waiting);
       this.admitWatched(front.slice(0, holders));
       if (front.length > holders) {
         this.view.watch(front.at(-1)!.node);
-        this.wantsListing = !this.view.watchAhead(front, this.isOurs);
+        if (!this.view.watchAhead(front, this.isOurs)) this.requestListing();
       }
     }
     if (this.waiting.size === 0) this.view.replace([]);
@@ -136,9 +134,16 @@ export class OwnEntries implements LeaveListener {
   private admitWatched(holders: readonly Entry[]): void {
     for (const { node } of holders) {
       if (!this.waiting.has(node)) continue;
-      if (this.view.isWatched(node)) this.admit(node, undefined);
+      // During an outage the caller would lose the lock at once, and its place with it. A listing waits for the end.
+      if (!this.session.isReachable) this.requestListing();
+      else if (this.view.isWatched(node)) this.admit(node, undefined);
       else this.view.watch(node);
     }
+  }
+
+  private requestListing(): void {
+    this.wantsListing = true;
+    this.listener.onChange();
   }
 
   private admit(name: string, folderStat: Stat | undefined): void {

@@ -1,4 +1,3 @@
-import { setTimeout as delay } from 'node:timers/promises';
 import {
   ANY_VERSION,
   Code,
@@ -15,11 +14,10 @@ import type { Leaseholder } from '../../zookeeper/lease';
 import type { Session } from '../../zookeeper/session';
 import { revocationPath } from '../format/layout';
 import type { Allowance } from './admission';
+import { pauseAfterRefusal, recoverFrom } from './pauses';
 
 /** A hold shorter than this is over before a person could delete its node, and is spared the requests that check. */
 export const BRIEF_HOLD = 100;
-const REFUSED_DELETE_RETRY = 1000;
-const MAX_THROTTLED_PAUSE = 100;
 export const RELEASED = 'it was released';
 const DELETED = 'its node was deleted by someone else';
 
@@ -81,11 +79,11 @@ export class OwnedNode implements Leaseholder {
 
   /** Like `Session.persist`, but gives up when the node is lost or its removal begins. */
   ask(request: Request): Promise<Reply> {
-    if (this.lost) return Promise.reject(new Error(this.lost));
+    if (this.lost || this.phase !== 'standing') return Promise.reject(new Error(this.lost ?? RELEASED));
     const questions = (this.questions ??= new Set());
     return new Promise((resolve, reject) => {
       questions.add(reject);
-      void this.session.persist(request).then((reply) => {
+      void this.persist(request).then((reply) => {
         questions.delete(reject);
         resolve(reply);
       });
@@ -122,9 +120,18 @@ export class OwnedNode implements Leaseholder {
   }
 
   /** Removes the node, but waits only for the first try, and only while ZooKeeper answers. */
-  removeBriefly(): Promise<unknown> | undefined {
+  removeWhileAnswering(): Promise<unknown> | undefined {
     void this.remove();
     return this.session.isReachable ? this.session.whileAnswering(this.firstDelete!) : undefined;
+  }
+
+  /** Once the removal has begun, a repeat could write to a successor's node, or leave a watch on it. */
+  private async persist(request: Request): Promise<Reply> {
+    for (;;) {
+      const reply = await this.session.send(request);
+      if (isInconclusive(reply.code)) await recoverFrom(reply.code, this.session);
+      if (!isInconclusive(reply.code) || this.phase !== 'standing') return reply;
+    }
   }
 
   private dropQuestions(): void {
@@ -135,14 +142,14 @@ export class OwnedNode implements Leaseholder {
     let hasWarned = false;
     for (let code = await firstDelete; !this.isGone(code); code = await this.deleteIfOurs(false)) {
       if (isInconclusive(code)) {
-        await this.session.persist(HEARTBEAT);
+        await recoverFrom(code, this.session);
         continue;
       }
       // A delete that keeps being refused must not count against the requests of locks that work.
       this.facts.allowance.endRequest();
       if (!hasWarned) this.session.warn(`A lock could not be released. ${new ZnodeError(code, this.path).message}`);
       hasWarned = true;
-      await delay(REFUSED_DELETE_RETRY, undefined, { ref: false });
+      await pauseAfterRefusal();
     }
     this.facts.allowance.end();
     this.markGone();
@@ -159,7 +166,7 @@ export class OwnedNode implements Leaseholder {
     let reply = this.isQueueEntry || isBrief ? undefined : await session.send(['get', path, false]);
     if (!reply || reply.stat?.owner === 'us') reply = await session.send(['delete', path]);
     if (reply.code === Code.Throttled) {
-      await delay(Math.random() * MAX_THROTTLED_PAUSE);
+      await recoverFrom(reply.code, session);
       return this.deleteIfOurs(isFirstTry);
     }
     if (isFirstTry && isMissing(reply)) this.lose(DELETED);
@@ -169,12 +176,12 @@ export class OwnedNode implements Leaseholder {
   private async watch(): Promise<void> {
     const { root, path, data } = this.facts;
     this.session.watch(path, (this.watcher ??= () => void this.watch()));
-    const reply = await this.session.persist(['get', path, true]);
+    const reply = await this.persist(['get', path, true]);
     if (this.phase !== 'standing') return;
     if (isMissing(reply)) return this.lose(DELETED);
     if (!reply.stat || reply.stat.version === 0) return;
     // Anyone can write to the node, so a write only tells us to look where the root's ACL applies.
-    const revocation = await this.session.persist(['get', revocationPath(root, reply.stat.czxid), false]);
+    const revocation = await this.persist(['get', revocationPath(root, reply.stat.czxid), false]);
     if (this.phase !== 'standing') return;
     if (revocation.code === Code.Ok) this.lose('it was revoked');
     else if (reply.data !== data) void this.session.send(['set', path, data, reply.stat.version]);

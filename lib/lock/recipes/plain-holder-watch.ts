@@ -31,7 +31,7 @@ export class PlainHolderWatch {
     const { root, path } = this.folder;
     const races = (this.races ??= new Races());
     // A plain caller comes here only because somebody starves.
-    const isStarving = (!target.isOrdered || races.lost > 0) && !demand.needsVerdict;
+    const isStarving = !target.isOrdered || races.lost > 0;
     session.watch(path, this.wakeup.ring);
     const reading = session.persist(['get', path, true]);
     if (isStarving) this.marker ??= await tryMark(session, root, starvationPath(path), demand.rank);

@@ -61,11 +61,11 @@ export class QueueEntry {
 
   /** Applies for an allowance if it has none, or none that suits its callers' rank. Returns whether it may create. */
   getReady(): boolean {
-    const { target, demand } = this.attempt;
+    const { target } = this.attempt;
     if (this.allowance?.isWaiting && this.allowance.isOutranked) this.forgetNode();
     if (this.state === 'unapplied') {
       const bytes = entryBytes(target.path, target.mode);
-      this.allowance = Admission.of(this.session).apply(bytes, demand, this.onAllowed);
+      this.allowance = Admission.of(this.session).apply(bytes, this.attempt, this.onAllowed);
       this.state = 'absent';
     }
     return this.state === 'absent' && !this.allowance!.isWaiting;

@@ -1,4 +1,3 @@
-import { setTimeout as delay } from 'node:timers/promises';
 import { Code, expectOk, isInconclusive, type Reply } from '../../zookeeper/client';
 import { monotonicNow } from '../../zookeeper/clock';
 import type { Session } from '../../zookeeper/session';
@@ -6,6 +5,7 @@ import { Wakeup } from '../../zookeeper/wakeup';
 import { type Attempt, UNWATCHABLE_RETRY, type Win } from './attempt';
 import type { Folder } from './folder';
 import { OwnEntries } from './own-entries';
+import { pauseAfterRefusal, throttledPause } from './pauses';
 import { PlainHolderWatch } from './plain-holder-watch';
 import { entryBytes, QueueEntry } from './queue-entry';
 import { parseEntry, UNORDERED } from './queue-rule';
@@ -16,8 +16,12 @@ const MAX_WAITING_ENTRIES = 1000;
 const MAX_WAITING_BYTES = 150_000;
 /** Longer than a folder lies idle before it is swept. */
 const USED_UP_RETRY = 3000;
-const REFUSED_RETRY = 1000;
-const MAX_THROTTLED_PAUSE = 100;
+
+interface Exchange {
+  folderCode: Code;
+  entryCodes: Code[];
+  listing?: Reply;
+}
 
 export interface QueueOwner {
   sweepLater(folder: Folder): void;
@@ -33,11 +37,13 @@ export class Queue {
   /** Callers without a node, in order of arrival. */
   private readonly outside = new Set<QueueEntry>();
   /** Callers who must be told now if the lock is taken. */
-  private readonly undecided = new Set<QueueEntry>();
+  private readonly needingVerdict = new Set<QueueEntry>();
   private readonly wakeup = new Wakeup();
   private readonly own: OwnEntries;
   private readonly plainHolder: PlainHolderWatch;
   private isLooping = false;
+  /** Lowered when a create fails, or a throttling server would have us create and withdraw the same entries again and again. */
+  private maxEntering = Infinity;
   private pause?: { until: number; reason: 'throttled' | 'used up' };
 
   constructor(
@@ -59,11 +65,11 @@ export class Queue {
     attempt.wakeup.reset();
     // An entry that is unsure may have a node, which must be found before its caller may leave.
     while (entry.phase === 'unsure' || (!entry.outcome && !attempt.isAbandoned)) {
-      if (attempt.demand.needsVerdict) this.undecided.add(entry);
+      if (attempt.demand.needsVerdict) this.needingVerdict.add(entry);
       this.wake();
       await attempt.wakeup.sleep();
     }
-    this.undecided.delete(entry);
+    this.needingVerdict.delete(entry);
     const { outcome } = entry;
     if (typeof outcome === 'object' && 'node' in outcome) return outcome;
     this.outside.delete(entry);
@@ -92,41 +98,59 @@ export class Queue {
       if (this.folder.exists || !this.hasCallers) await this.plainHolder.stop();
       if (!this.hasCallers) break;
       const isBlind = this.own.hasBlindSpot || this.plainHolder.isBlind;
-      await this.wakeup.sleep(isBlind ? UNWATCHABLE_RETRY : (this.pause?.until ?? Infinity) - monotonicNow());
+      const pauseLeft = Math.max((this.pause?.until ?? Infinity) - monotonicNow(), 0);
+      await this.wakeup.sleep(isBlind ? UNWATCHABLE_RETRY : pauseLeft);
     }
     this.isLooping = false;
     this.wake();
   }
 
-  /** One round trip at most, unless something is in the way. */
+  /** One round trip, unless something is in the way. */
   private async round(): Promise<void> {
-    const { session, folder, own } = this;
+    const { folder, own } = this;
     const askedAt = monotonicNow();
     const entering = this.chooseEntering();
-    const isListing = own.needsListing(entering.length > 0);
-    const isChecking = this.undecided.size > 0 && own.waitingCount > 0;
-    const [folderCode, codes, reply] = await Promise.all([
-      entering.length > 0 && !folder.exists ? folder.create(session) : Code.Ok,
-      Promise.all(entering.map((entry) => entry.create())),
-      // Any reply will do as a check: had a watched entry gone, its event would have come first.
-      isListing || isChecking
-        ? session.persist(isListing ? ['children', folder.path] : ['get', folder.path, false])
-        : undefined,
-    ]);
-    const listing = codes.some(isInconclusive) ? await this.findUnsure(entering) : isListing ? reply : undefined;
-    for (const entry of entering) this.lineUp(entry);
+    const isChecking = this.awaitsVerdict;
+    const { folderCode, entryCodes, listing } = await this.exchange(entering, isChecking);
+
+    this.lineUp(entering);
     if (listing) {
       expectOk(listing, folder.path, Code.NoNode);
       folder.noteListing(listing, entering.length === 1 && !entering[0]!.attempt.target.isOrdered);
       own.applyListing(listing);
     }
-    const isBlocked = (listing || isChecking) && own.isBlocked(listing !== undefined);
-    if (isBlocked || this.pause?.reason === 'used up') this.reportTaken(askedAt);
+    const isBehindEntries = (listing || isChecking) && own.isBlocked(listing !== undefined);
+    if (isBehindEntries || this.pause?.reason === 'used up') this.reportTaken(askedAt);
 
-    await this.checkCreates(folderCode, codes);
-    const isBehindPlainNode = codes.includes(Code.NoChildrenForEphemerals) && entering[0]!.makesFolder;
-    if (isBehindPlainNode && (await this.plainHolder.watch(entering[0]!.attempt))) this.reportTaken(askedAt);
-    else if (entering.length > 0 || (this.undecided.size > 0 && own.waitingCount > 0)) this.wakeup.ring();
+    await this.checkCreates(folderCode, entryCodes);
+    const metPlainNode = entryCodes.includes(Code.NoChildrenForEphemerals) && entering[0]!.makesFolder;
+    if (metPlainNode && (await this.plainHolder.watch(entering[0]!.attempt))) this.reportTaken(askedAt);
+    // Others may be next to enter, or have asked for a verdict too late for this round.
+    else if (entering.length > 0 || this.awaitsVerdict) this.wakeup.ring();
+  }
+
+  private get awaitsVerdict(): boolean {
+    return this.needingVerdict.size > 0 && this.own.waitingCount > 0;
+  }
+
+  /** Sends the creates, and behind them a listing if one is needed. When it resolves, no entry is unsure. */
+  private async exchange(entering: readonly QueueEntry[], isChecking: boolean): Promise<Exchange> {
+    const { session, folder } = this;
+    const [folderCode, entryCodes, listing] = await Promise.all([
+      entering.length > 0 && !folder.exists ? folder.create(session) : Code.Ok,
+      Promise.all(entering.map((entry) => entry.create())),
+      this.own.needsListing(entering.length > 0)
+        ? session.persist(['children', folder.path])
+        : // Any reply will do as a check: had a watched entry gone, its event would have come first.
+          isChecking
+          ? session.persist(['get', folder.path, false]).then(() => undefined)
+          : undefined,
+    ]);
+    return {
+      folderCode,
+      entryCodes,
+      listing: entryCodes.some(isInconclusive) ? await this.findUnsure(entering) : listing,
+    };
   }
 
   private chooseEntering(): QueueEntry[] {
@@ -138,7 +162,7 @@ export class Queue {
     let room = maxWaiting - this.own.waitingCount;
     for (const entry of this.outside) {
       // Without a folder, one create is enough to learn whether a plain lock is in the way.
-      const mayEnter = folder.exists || entering.length === 0;
+      const mayEnter = entering.length < (folder.exists ? this.maxEntering : 1);
       if (room-- <= 0) break;
       if (!folder.exists && !entry.makesFolder) this.finish(entry, 'no folder');
       else if (!mayEnter) entry.standBy();
@@ -155,18 +179,29 @@ export class Queue {
         for (const entry of entries) if (entry.phase === 'unsure') entry.findIn(listing.children ?? []);
         return listing;
       }
-      await delay(REFUSED_RETRY, undefined, { ref: false });
+      await pauseAfterRefusal();
     }
   }
 
-  private lineUp(entry: QueueEntry): void {
-    const { name } = entry;
-    if (name === undefined) return;
-    if (parseEntry(name).sequence !== UNORDERED) {
-      this.outside.delete(entry);
-      return this.own.add(name, entry);
+  /** Hands on the entries that stand. Those behind one that failed enter again, or they would overtake it. */
+  private lineUp(entering: readonly QueueEntry[]): void {
+    const failed = entering.findIndex((entry) => entry.phase === 'absent' && this.outside.has(entry));
+    for (const [index, entry] of entering.entries()) {
+      const { name } = entry;
+      if (name === undefined) continue;
+      if (parseEntry(name).sequence === UNORDERED) this.onCounterUsedUp(entry);
+      else if (failed >= 0 && index > failed) void entry.withdraw();
+      else {
+        this.outside.delete(entry);
+        this.own.add(name, entry);
+      }
     }
-    // The entry has no place in the order, and more of them would only keep the folder from being removed.
+    if (failed >= 0 && entering.length > 1) this.maxEntering = failed + 1;
+    else if (failed < 0 && entering.length > 0) this.maxEntering *= 2;
+  }
+
+  /** The entry has no place in the order, and more of them would only keep the folder from being removed. */
+  private onCounterUsedUp(entry: QueueEntry): void {
     void entry.withdraw();
     if (this.pause?.reason === 'used up') return;
     this.pause = { until: monotonicNow() + USED_UP_RETRY, reason: 'used up' };
@@ -181,7 +216,7 @@ export class Queue {
     const { session, folder } = this;
     for (const code of [folderCode, ...entryCodes]) {
       if (code === Code.Throttled) {
-        this.pause ??= { until: monotonicNow() + Math.random() * MAX_THROTTLED_PAUSE, reason: 'throttled' };
+        this.pause ??= { until: monotonicNow() + throttledPause(), reason: 'throttled' };
       } else if (code === Code.NoNode || code === Code.NoChildrenForEphemerals) folder.noteMissing();
       else if (!isInconclusive(code)) expectOk({ code }, folder.path, Code.NodeExists);
     }
@@ -189,10 +224,10 @@ export class Queue {
   }
 
   private reportTaken(askedAt: number): void {
-    for (const entry of this.undecided) {
+    for (const entry of this.needingVerdict) {
       const { demand } = entry.attempt;
       if (!entry.outcome) demand.reportTaken(askedAt);
-      if (!demand.needsVerdict) this.undecided.delete(entry);
+      if (!demand.needsVerdict) this.needingVerdict.delete(entry);
     }
   }
 

@@ -6,7 +6,7 @@ import { Code, type Stat } from '../../zookeeper/client';
 import { monotonicNow } from '../../zookeeper/clock';
 import type { Session } from '../../zookeeper/session';
 import { starvationPath } from '../format/layout';
-import { Recent } from './recent';
+import { Recent } from '../recent';
 
 /** Four replicas that ask at the same moment lose two races at most, and need no queue. */
 const MAX_LOST_RACES = 2;

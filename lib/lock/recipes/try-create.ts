@@ -11,12 +11,12 @@ export interface Creation {
   session: Session;
   root: string;
   path: string;
-  /** Granted. The node takes it over, and if there is no node, it is ended. */
+  /** Not waiting any more. The node takes it over, and if there is no node, it is ended. */
   allowance: Allowance;
   /** Reads the new node in the same round trip. */
   readsBack?: boolean;
-  /** Called just before the read of a node that is in the way. Returns whether that read is to set a watch. */
-  beforeLook?: () => boolean;
+  /** Reads the path after a failed create, for a caller that wants to watch it. */
+  readHolder?: () => Promise<Reply>;
   beforeRemoval?: () => void;
 }
 
@@ -32,9 +32,8 @@ export async function tryCreate(creation: Creation): Promise<Win | Reply> {
   const creating = session.persist(['create', path, facts.data, NodeKind.Ephemeral]);
   let seen = creation.readsBack ? await session.send(['get', path, false]) : undefined;
   const created = await creating;
-  // Whatever the code: it may answer a repeat, and an earlier try may have gone through. And not with exists(), which
-  // on a missing node would leave a watch that nothing can remove.
-  if (created.code !== Code.Ok) seen = await session.persist(['get', path, creation.beforeLook?.() ?? false]);
+  // Whatever the code: it may answer a repeat, and an earlier try may have gone through.
+  if (created.code !== Code.Ok) seen = await (creation.readHolder?.() ?? session.persist(['get', path, false]));
 
   const stat = seen?.stat?.owner === 'us' ? seen.stat : undefined;
   if (created.code === Code.Ok || stat) {
