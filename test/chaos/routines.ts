@@ -53,9 +53,9 @@ export const ROUTINES: Record<string, Routine> = {
   'fair b and a': { names: ['b', 'a'], options: { fair: true }, hold: 10, rest: 2500, counts: true },
   'b alone': { names: ['b'], hold: 4, rest: 1500, counts: true },
   // Arrays of plain nodes, each of which may find its first, middle or last name taken.
-  'x, y and z': { names: ['x', 'y', 'z'], hold: 30, rest: 1500, counts: true },
-  'y and z': { names: ['z', 'y'], hold: 30, rest: 2000, counts: true },
-  'y among new names': { names: ['w-*', 'y', 'z-*'], hold: 30, rest: 2000 },
+  'x, y and z': { names: ['x', 'y', 'z'], hold: 30, rest: 3500, counts: true },
+  'y and z': { names: ['z', 'y'], hold: 30, rest: 4500, counts: true },
+  'y among new names': { names: ['w-*', 'y', 'z-*'], hold: 30, rest: 4500 },
   'x alone': { names: ['x'], callers: 2, hold: 10, rest: 2500, counts: true },
   'mixed plain': { names: ['mixed'], hold: 30, rest: 1200, counts: true },
   'mixed fair': { names: ['mixed'], options: { fair: true }, hold: 30, rest: 2500, counts: true },

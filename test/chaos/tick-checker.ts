@@ -1,11 +1,14 @@
 import type { Violation } from './checker';
-import { ENSEMBLE, type Event } from './history';
+import { type Event } from './history';
 import type { Hold } from './holds';
 import type { Job } from './jobs';
 
 const MAX_ATTEMPTS = 3;
 /** A first attempt that begins this late was hardly started by the tick's own firing. */
 const LATE = 2000;
+const ON_TIME = 1000;
+/** The library has five once a replica is able to, and these need not be in a row. */
+const SECONDS_TO_CATCH_UP = 7;
 /** A firing reaches the lock, and a record gets its time, a little after the due time. */
 const FIRING_DELAY = 50;
 
@@ -40,11 +43,12 @@ interface Tick {
 }
 
 export function checkTicks(history: readonly Event[], holdsByName: Map<string, Hold[]>): TickVerdict {
-  const checker = new TickChecker(history);
   const plan = history.find((event) => event.type === 'jobs');
+  const clockOffset = plan ? plan.at - plan.wallClock : 0;
+  const checker = new TickChecker(history, clockOffset);
   const settledUntil = history.find((event) => event.type === 'ticks settled')?.until ?? -Infinity;
   for (const job of plan?.jobs ?? []) {
-    for (const tick of ticksOf(job, holdsByName.get(job.name) ?? [], plan!.at - plan!.wallClock)) {
+    for (const tick of ticksOf(job, holdsByName.get(job.name) ?? [], clockOffset)) {
       checker.checkRepeats(tick);
       if (tick.due > settledUntil - job.period) continue;
       if (job.isInsistent) checker.checkSuccess(tick);
@@ -63,15 +67,18 @@ class TickChecker {
   private readonly reports: EventOf<'reported'>[];
   private readonly skips: EventOf<'skipped'>[];
   private readonly releases: EventOf<'job released'>[];
-  /** They never overlap, so each begins and heals in turn. */
-  private readonly ensembleFaults: Event[];
+  /** The due times at which some job began on time, which shows that the cluster was able to. */
+  private readonly punctual: number[];
 
-  constructor(history: readonly Event[]) {
+  constructor(history: readonly Event[], clockOffset: number) {
     this.kills = history.filter((event) => event.type === 'killed');
     this.reports = history.filter((event) => event.type === 'reported');
     this.skips = history.filter((event) => event.type === 'skipped');
     this.releases = history.filter((event) => event.type === 'job released');
-    this.ensembleFaults = history.filter((event) => 'fault' in event && event.target === ENSEMBLE);
+    const punctual = history
+      .filter((event) => event.type === 'tick')
+      .filter(({ at, tick }) => at - clockOffset - tick < ON_TIME);
+    this.punctual = [...new Set(punctual.map(({ tick }) => tick))];
   }
 
   checkRepeats(tick: Tick): void {
@@ -101,7 +108,7 @@ class TickChecker {
       if (runs.length > 1 || runs[0]!.beganAt - dueAt > LATE) ticks.madeUp++;
     } else if (runs.length >= MAX_ATTEMPTS || this.reportsOf(tick).some(({ attempt }) => attempt === MAX_ATTEMPTS)) {
       ticks.exhausted++;
-    } else if (runs.length === 0 && this.outageBetween(dueAt, dueAt + job.period) > job.period / 2) ticks.superseded++;
+    } else if (runs.length === 0 && !this.couldBeCaughtUp(tick)) ticks.superseded++;
     else this.fail(tick, `did not succeed, and was begun ${runs.length} times`);
   }
 
@@ -116,9 +123,8 @@ class TickChecker {
     );
   }
 
-  private outageBetween(from: number, until: number): number {
-    const clamp = (time: number) => Math.min(Math.max(time, from), until);
-    return this.ensembleFaults.reduce((sum, { type, at }) => sum + (type === 'healed' ? clamp(at) : -clamp(at)), 0);
+  private couldBeCaughtUp({ job, due }: Tick): boolean {
+    return this.punctual.filter((time) => time > due && time < due + job.period).length >= SECONDS_TO_CATCH_UP;
   }
 
   private fail({ job, due, runs, from, until }: Tick, what: string): void {

@@ -184,7 +184,10 @@ describe('ticks', () => {
   });
   const skipped: Event = { type: 'skipped', at: 2001, by: 'A', job: 'x', tick: 2000, cause: 'stillRunning' };
   const held = (since: number, at: number): Event => ({ type: 'job released', at, by: 'C', job: 'x', since });
-  const outage = (from: number, until: number) => during('lose and regain quorum', 'ensemble', from, until);
+  const otherJobRuns = (count: number) =>
+    Array.from({ length: count }, (_, index) => 2100 + index * 100).flatMap((tick) =>
+      hold('D', tick, tick + 10, { names: ['y'], tick }),
+    );
   /** Ticks 1000 and 3000 go well. Each test says what became of tick 2000. */
   const around = (isInsistent: boolean): Event[] => [
     {
@@ -222,9 +225,8 @@ describe('ticks', () => {
   it.each<[string, (Event | Event[])[], string[]]>([
     ['was repeated after a loss', [cutOff('A', 2000), ran('B', 2000, 2100)], []],
     ['was cut off and only reported', [cutOff('A', 2000), reported(2000, 2000, 1)], ['tick']],
-    ['was missed and only reported', [reported(2000, 2000)], ['tick']],
-    ['was missed in a long outage', [outage(2000, 2900)], []],
-    ['was missed in a short outage', [outage(2000, 2200)], ['tick']],
+    ['was missed and only reported', [reported(2000, 2000), otherJobRuns(7)], ['tick']],
+    ['was missed while other jobs could hardly run either', [otherJobRuns(6)], []],
     ['used up its attempts', [cutOff('A', 2000), reported(2000, 2000, 3)], []],
     ['had a fourth attempt', [2000, 2100, 2200, 2300].map((at) => cutOff('A', 2000, at)), ['tick']],
   ])('judges an insistent tick that %s', (_, events, expected) => {
