@@ -21,5 +21,6 @@ export type {
   ZookeeperLockModuleAsyncOptions,
   ZookeeperLockModuleOptions,
   ZookeeperLockOptionsFactory,
+  ZookeeperTlsOptions,
 } from './zookeeper-lock.options';
 export { ZookeeperLockService } from './zookeeper-lock.service';

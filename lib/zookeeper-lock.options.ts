@@ -35,8 +35,26 @@ export interface ZookeeperLockModuleOptions extends SharedOptions {
   stallTimeout?: Duration;
   /** How long shutdown waits for holders. Default 20 000. */
   shutdownTimeout?: Duration;
-  /** Digest credentials. The root path and our folders are then restricted to them. */
+  /** Digest credentials. A root that is open to all is then restricted to them; any other ACL is kept. */
   auth?: { username: string; password: string };
+  /** Connects over TLS only. `true` trusts Node's certificate authorities. Default `false`. */
+  tls?: boolean | string | ZookeeperTlsOptions;
+}
+
+/** The `tls` option. Certificates and keys are the content of PEM files, not their paths. */
+export interface ZookeeperTlsOptions {
+  /** The authorities to trust, in place of Node's. */
+  ca?: string | Uint8Array | readonly (string | Uint8Array)[];
+  /** Our certificate and its chain, for mutual TLS. */
+  cert?: string | Uint8Array;
+  /** The key of `cert`. */
+  key?: string | Uint8Array;
+  /** A PKCS#12 file, in place of `cert` and `key`. */
+  pfx?: Uint8Array;
+  /** Of `key` or `pfx`. */
+  passphrase?: string;
+  /** The name that each server's certificate must have. Default: that server's name in `connect`. */
+  servername?: string;
 }
 
 /** A provider that `useClass` or `useExisting` names. */

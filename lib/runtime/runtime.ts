@@ -1,6 +1,6 @@
 import { LockError, LockUnavailableError } from '../errors';
 import { Locker, SHUTTING_DOWN } from '../lock/locker';
-import { prepareRoot } from '../lock/recipes/root';
+import { checkEphemerals, prepareRoot } from '../lock/recipes/root';
 import { type ClientFactory, Code, expectOk } from '../zookeeper/client';
 import { formatHost } from '../zookeeper/connect-string';
 import { Connection, type ConnectionState } from '../zookeeper/connection';
@@ -58,7 +58,9 @@ export class Runtime {
    * once, and each call waits for the connection by itself.
    */
   start(): Promise<Locker> {
-    return (this.starting ??= this.boot((session) => prepareRoot(session, this.root)));
+    return (this.starting ??= this.boot(async (session) => {
+      await Promise.all([prepareRoot(session, this.root), checkEphemerals(session, this.root)]);
+    }));
   }
 
   /** In place of `start`, for questions alone: it creates no root and changes no ACL. */
@@ -160,7 +162,10 @@ export class Runtime {
     const connection = new Connection(this.createClient, this.settings, onState, (message) => logger.warn(message));
     this.connection = connection;
     const prepareOrExplain: Preparation = (session) =>
-      prepare(session).catch((error: unknown) => Promise.reject(session.ended ? new Error(session.detail) : error));
+      session
+        .untilAdmitted()
+        .then(() => prepare(session))
+        .catch((error: unknown) => Promise.reject(session.ended ? new Error(session.detail) : error));
     if (this.settings.lazyConnect) return (this.locker = new LazyLocker(connection, this.events, prepareOrExplain));
 
     const failure = await this.prepareInTime(connection.session, prepareOrExplain);

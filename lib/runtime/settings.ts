@@ -11,6 +11,7 @@ import type {
   ZookeeperLockModuleOptions,
 } from '../zookeeper-lock.options';
 import { auth, connect, duration, flag, type Parser, permits, rootPath, signal, signalFunction } from './option-values';
+import { tls } from './tls-option';
 
 export interface Settings extends ClientSettings {
   chroot: string;
@@ -40,6 +41,7 @@ const MODULE = {
   stallTimeout: duration(500, true),
   shutdownTimeout: duration(0, true),
   auth,
+  tls,
 };
 const CALL = { ...SHARED, reentrant: flag, fair: flag, shared: flag, permits };
 const JOB = { catchUp: flag, rerunIfInterrupted: flag };
@@ -75,7 +77,7 @@ export function toSettings(options: ZookeeperLockModuleOptions = {}): Settings {
 
 /** For the testing module. How to reach the servers is of no account there, and test environments often leave it blank. */
 export function withoutServers(options?: ZookeeperLockModuleOptions): ZookeeperLockModuleOptions {
-  return { ...options, connect: undefined, auth: undefined, lazyConnect: undefined };
+  return { ...options, connect: undefined, auth: undefined, tls: undefined, lazyConnect: undefined };
 }
 
 /** Names the options in which two modules differ. It shows no value that may be a secret. */
@@ -154,8 +156,8 @@ function parse<P extends Record<string, Parser<unknown>>>(parsers: P, options: u
       parsed[key] = parsers[key]!(value);
     } catch (error) {
       const text = inspect(value, { depth: 1 });
-      const mayHoldPassword = key === 'auth' || (key === 'connect' && /@|password/i.test(text));
-      const shown = mayHoldPassword ? '' : ` = ${text}`;
+      const mayHoldSecret = key === 'auth' || key === 'tls' || (key === 'connect' && /@|password/i.test(text));
+      const shown = mayHoldSecret ? '' : ` = ${text}`;
       throw new TypeError(`Invalid lock option ${key}${shown}: ${(error as Error).message}`);
     }
   }

@@ -87,7 +87,8 @@ export class ChildClient implements Client {
     this.unansweredPings = 0;
     // The child counts from our last ping, which can be one interval before a stall begins. JSON has no Infinity.
     const stallTimeout = Math.min(this.settings.stallTimeout + this.pingInterval, Number.MAX_SAFE_INTEGER);
-    this.post({ ...this.settings, stallTimeout, credentials: this.settings.credentials?.(), resume: this.#key });
+    const { credentials, tls } = this.settings;
+    this.post({ ...this.settings, stallTimeout, credentials: credentials?.(), tls: tls?.(), resume: this.#key });
   }
 
   private onGone(what: string): void {
@@ -113,6 +114,7 @@ export class ChildClient implements Client {
         this.pending.delete(event[1]);
       } else if (event[0] === 'watch') this.listener.onWatch(event[1], event[2]);
       else if (event[0] === 'disconnected') this.listener.onDisconnected(event[1]);
+      else if (event[0] === 'refused') this.listener.onRefused(event[1]);
       else if (event[0] === 'ended') this.listener.onEnded(event[1]);
       else if (event[0] === 'connected') {
         this.#key = event[1];

@@ -1,3 +1,5 @@
+import type { TlsSettings } from './tls-settings';
+
 /** The result codes of ZooKeeper's server and of its C client. */
 export enum Code {
   Ok = 0,
@@ -143,6 +145,8 @@ export interface ClientListener {
   onLease(until: number): void;
   /** The lease is withdrawn, though the session may yet be resumed. */
   onLapse(reason: string): void;
+  /** No server will give us a session until someone changes a setting. The client keeps trying. */
+  onRefused(reason: string): void;
   onWatch(path: string, change: Change): void;
   onEnded(reason: string): void;
 }
@@ -159,6 +163,8 @@ export interface ClientSettings {
   stallTimeout: number;
   /** Returns `username:password`. A function, so that no logged object shows it. */
   credentials?: () => string;
+  /** A function for the same reason. */
+  tls?: () => TlsSettings;
 }
 
 export type ClientFactory = (settings: ClientSettings, listener: ClientListener) => Client;

@@ -29,6 +29,7 @@ export class Session implements ClientListener {
   private readonly client: Client;
   private readonly watchers = new Map<string, Set<(change: Change) => void>>();
   private awaitingConnection: (() => void)[] = [];
+  private readonly awaitingAdmission: { resolve(): void; reject(error: Error): void }[] = [];
 
   constructor(
     createClient: ClientFactory,
@@ -46,6 +47,14 @@ export class Session implements ClientListener {
 
   get isReachable(): boolean {
     return this.phase === 'connected' && !this.lease.lapsed;
+  }
+
+  /** Resolves once connected or ended. Rejects as soon as it is certain that no server will have us. */
+  untilAdmitted(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.phase !== 'disconnected') return resolve();
+      this.awaitingAdmission.push({ resolve, reject });
+    });
   }
 
   /** Sends the request once, behind all that were sent before it. */
@@ -133,6 +142,10 @@ export class Session implements ClientListener {
     this.report(reason);
   }
 
+  onRefused(reason: string): void {
+    for (const waiter of this.awaitingAdmission.splice(0)) waiter.reject(new Error(reason));
+  }
+
   onLease(until: number): void {
     this.lease.extend(until);
   }
@@ -160,6 +173,7 @@ export class Session implements ClientListener {
   }
 
   private wakeAll(): void {
+    for (const waiter of this.awaitingAdmission.splice(0)) waiter.resolve();
     for (const resolve of this.awaitingConnection.splice(0)) resolve();
     for (const path of Array.from(this.watchers.keys())) this.onWatch(path, 'unknown');
   }

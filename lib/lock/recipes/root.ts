@@ -14,3 +14,13 @@ export async function prepareRoot(session: Session, root: string): Promise<void>
   expectOk(await session.persist(['create', pin, '', NodeKind.Persistent]), root, Code.NodeExists, Code.NoNode);
   await protect(session, pin);
 }
+
+/** Throws if the server takes no ephemeral nodes. It says so before it looks for the parent, so this creates nothing. */
+export async function checkEphemerals(session: Session, root: string): Promise<void> {
+  const { code } = await session.persist(['create', `${root}/.probe/node`, '', NodeKind.Ephemeral]);
+  if (code !== Code.EphemeralOnLocalSession) return;
+  throw new Error(
+    'the server cannot hold the ephemeral nodes that locks are made of. With "localSessionsEnabled", it also needs ' +
+      '"localSessionsUpgradingEnabled"',
+  );
+}

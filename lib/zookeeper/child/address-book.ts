@@ -1,6 +1,7 @@
 import { lookup } from 'node:dns/promises';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Host } from '../client';
+import { formatHost } from '../connect-string';
 
 const PATIENCE_WITH_KNOWN_ADDRESSES = 100;
 const PATIENCE_WITHOUT = 1000;
@@ -9,6 +10,10 @@ const PATIENCE_WITHOUT = 1000;
 export interface Address {
   host: Host;
   ip: string;
+}
+
+export function formatAddress({ host, ip }: Address): string {
+  return formatHost({ name: ip, port: host.port });
 }
 
 /** Resolves the hosts anew for each round of attempts. The last answers stand in while DNS is slow or down. */

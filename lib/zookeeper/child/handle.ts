@@ -38,6 +38,7 @@ export interface HandleListener {
   onExpired(): void;
 }
 
+const CLOSED = 0;
 const CONNECTED = 3;
 const CREATOR_ONLY = [{ perm: 31, scheme: 'auth', auth: '' }];
 const CONNECTION_CODES = new Set([
@@ -52,6 +53,7 @@ const CONNECTION_CODES = new Set([
 /** The addon's client, used for one connection only: its own reconnection is too slow. */
 export class Handle {
   private readonly native: Native;
+  private isInCallback = false;
 
   constructor(
     addon: Addon,
@@ -59,27 +61,34 @@ export class Handle {
     private readonly listener: HandleListener,
   ) {
     this.native = new addon().native;
-    this.native.emit = (event, _native, detail) => this.onEvent(event, detail);
+    this.native.emit = (event, _native, detail) => this.inCallback(() => this.onEvent(event, detail));
   }
 
-  /** The address must be numeric: with a host name, the addon makes a blocking lookup for every request. */
-  open(address: string, resume?: SessionKey): void {
+  /** The endpoint must be numeric: with a host name, the addon makes a blocking lookup for every request. */
+  open(endpoint: string, { id, password, timeout }: Partial<SessionKey> = {}): void {
     const result = this.native.init({
-      connect: address,
-      timeout: resume?.timeout ?? this.settings.sessionTimeout,
+      connect: endpoint,
+      timeout: timeout ?? this.settings.sessionTimeout,
       debug_level: 0,
       host_order_deterministic: true,
       // At its default, a large reply that arrives in pieces closes the session.
       response_counter_limit: 2 ** 31 - 1,
-      client_id: resume?.id,
-      client_password: resume?.password,
+      client_id: id,
+      client_password: password,
     });
     // A connect() that fails at once raises no event.
-    if (result instanceof Error || this.native.state === 0) this.listener.onBroken('could not connect');
+    if (result instanceof Error || this.native.state === CLOSED) this.listener.onBroken('could not connect');
   }
 
   send(request: Request, done: (reply: Reply) => void): void {
-    const code = this.dispatch(request, done);
+    const wasConnected = this.native.state === CONNECTED;
+    const code = this.dispatch(request, (reply) => this.inCallback(() => done(reply)));
+    if (wasConnected && this.native.state !== CONNECTED) {
+      this.listener.onBroken('the connection was closed');
+      // A failed write closes the socket behind the addon's back, and libuv would abort at its next poll. After a
+      // callback the addon notices by itself, and it must not be closed from inside one.
+      if (!this.isInCallback) process.nextTick(() => this.native.close());
+    }
     // A request that the addon rejects never calls back.
     if (code !== 0) queueMicrotask(() => done({ code: toCode(code) }));
   }
@@ -96,10 +105,16 @@ export class Handle {
   abandon(): void {
     // close() ends the session whenever it is connected. Changing the server list takes the socket away first. The
     // addon compares addresses without their ports, so this is one that no server can have; it is never dialled.
-    this.native.set_servers('255.255.255.255:1');
+    if (this.native.state !== CLOSED) this.native.set_servers('255.255.255.255:1');
     // Should that ever fail, exiting also keeps the session, for the next child to resume.
     if (this.native.state === CONNECTED) process.exit(1);
     this.native.close();
+  }
+
+  private inCallback(work: () => void): void {
+    this.isInCallback = true;
+    work();
+    this.isInCallback = false;
   }
 
   private dispatch(request: Request, done: (reply: Reply) => void): number {

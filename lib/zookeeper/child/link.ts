@@ -1,6 +1,5 @@
 import { type Change, Code, HEARTBEAT, isInconclusive, nameOf, type Reply, type Request } from '../client';
 import { leaseNow } from '../clock';
-import type { Address } from './address-book';
 import { type Addon, Handle } from './handle';
 import { LeaseProof } from './lease-proof';
 import type { SessionKey, StartMessage } from './messages';
@@ -12,6 +11,8 @@ const MAX_SILENT_INTERVALS = 5;
 const HURRIED_HEARTBEAT_DELAY = 20;
 const MAX_HANDSHAKE_TIME = 2000;
 
+export const NO_HANDSHAKE = 'no answer. Perhaps a firewall drops the packets';
+
 /** Only heartbeats go out while `confirming`: a new handle would accept reads from a server that lags. */
 export type LinkPhase = 'dialling' | 'confirming' | 'connected' | 'broken';
 
@@ -22,7 +23,8 @@ export interface LinkListener {
   onLease(until: number): void;
   onWatch(path: string, change: Change): void;
   onExpired(): void;
-  onBroken(reason: string, lastPhase: LinkPhase): void;
+  /** @param code Of the reply that broke it, if one did. */
+  onBroken(reason: string, lastPhase: LinkPhase, code?: Code): void;
 }
 
 /** One connection to one server, with its heartbeats. Once broken, it stays broken. */
@@ -57,10 +59,11 @@ export class Link {
     return this.phase === 'confirming' || this.phase === 'connected';
   }
 
-  open({ ip, host }: Address): void {
+  /** @param key What the addon presents, if not the session's own key. */
+  open(endpoint: string, key: Partial<SessionKey> | undefined = this.resume): void {
     const patience = Math.min((this.resume?.timeout ?? Infinity) / 3, MAX_HANDSHAKE_TIME);
-    this.timer = setTimeout(() => this.break('no handshake'), patience);
-    this.handle.open(`${ip}:${host.port}`, this.resume);
+    this.timer = setTimeout(() => this.break(NO_HANDSHAKE), patience);
+    this.handle.open(endpoint, key);
     // The addon reports a refused connection only by failing a request.
     this.sendHeartbeat();
   }
@@ -70,12 +73,12 @@ export class Link {
     else done({ code: Code.ConnectionLoss });
   }
 
-  break(reason: string): void {
+  break(reason: string, code?: Code): void {
     if (this.phase === 'broken') return;
     const lastPhase = this.phase;
     this.phase = 'broken';
     clearTimeout(this.timer);
-    this.listener.onBroken(lastPhase === 'dialling' ? 'could not connect' : reason, lastPhase);
+    this.listener.onBroken(reason, lastPhase, code);
     this.session?.window.failBacklog();
   }
 
@@ -129,7 +132,7 @@ export class Link {
   private onHeartbeatReply(code: Code, sentAt: number): void {
     if (!this.isOpen) return;
     if (isInconclusive(code)) return this.scheduleHeartbeat(HURRIED_HEARTBEAT_DELAY);
-    if (code !== Code.NoNode) return this.break(`the server answered ${nameOf(code)}`);
+    if (code !== Code.NoNode) return this.break(`the server answered ${nameOf(code)}`, code);
     const { key, proof, window, heartbeatInterval } = this.session!;
     const answeredAt = leaseNow();
     proof.add({ sentAt, answeredAt });

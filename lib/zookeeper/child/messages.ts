@@ -1,4 +1,5 @@
 import type { Change, ClientSettings, Reply, Request } from '../client';
+import type { TlsSettings } from '../tls-settings';
 
 /** What it takes to resume a session on a new connection, or in a new child process. */
 export interface SessionKey {
@@ -8,9 +9,10 @@ export interface SessionKey {
   timeout: number;
 }
 
-/** The first message to the child. It goes over IPC so that no process listing shows the password. */
-export interface StartMessage extends Omit<ClientSettings, 'credentials'> {
+/** The first message to the child. It goes over IPC so that no process listing shows a password or key. */
+export interface StartMessage extends Omit<ClientSettings, 'credentials' | 'tls'> {
   credentials?: string;
+  tls?: TlsSettings;
   resume?: SessionKey;
 }
 
@@ -24,6 +26,7 @@ export type ChildEvent =
   | [type: 'lease']
   | [type: 'connected', key: SessionKey, detail: string]
   | [type: 'disconnected', reason: string]
+  | [type: 'refused', reason: string]
   | [type: 'ended', reason: string];
 
 export type ChildMessage = [leaseUntil: number, events: ChildEvent[]];

@@ -1,17 +1,19 @@
 import { setImmediate as nextTurn, setTimeout as delay } from 'node:timers/promises';
 import { Code, type Reply } from '../client';
 import { monotonicNow } from '../clock';
-import { formatHost } from '../connect-string';
-import { type Address, AddressBook } from './address-book';
+import { type Address, AddressBook, formatAddress } from './address-book';
+import { type Breakage, Diagnosis } from './diagnosis';
 import type { Addon } from './handle';
-import { Link, type LinkPhase } from './link';
+import { Link } from './link';
 import type { ChildEvent, RequestBatch, SessionKey, StartMessage } from './messages';
+import { Relay } from './relay';
 
 const ROUNDS_PER_TIMEOUT = 40;
 const MAX_ROUND_INTERVAL = 250;
 /** The addon gives up on a request to end the session after 1.5 s. */
 const UNANSWERED_CLOSE_TIME = 1400;
 const CLOSE_ATTEMPTS_PER_ROUND = 3;
+const PAUSE_WHEN_REFUSED = 1000;
 
 /** After `asked to close`, the server is known to be up, and is the quickest to tell whether that worked. */
 type Outcome = 'unreachable' | 'lost' | 'asked to close';
@@ -22,6 +24,9 @@ export class SessionKeeper {
   private phase: 'open' | 'closing' | 'ended' = 'open';
   private key?: SessionKey;
   private link?: Link;
+  private relay?: Relay;
+  /** Only until the first connection: after it, a probe would use up the lease. */
+  private diagnosis?: Diagnosis;
   private readonly running: Promise<void>;
 
   constructor(
@@ -30,6 +35,7 @@ export class SessionKeeper {
     private readonly emit: (event: ChildEvent) => void,
   ) {
     this.key = settings.resume;
+    if (!settings.resume) this.diagnosis = new Diagnosis(settings);
     this.running = this.run();
   }
 
@@ -62,7 +68,9 @@ export class SessionKeeper {
   }
 
   private async run(): Promise<void> {
-    const addressBook = new AddressBook(this.settings.hosts);
+    const { hosts, tls } = this.settings;
+    const addressBook = new AddressBook(hosts);
+    if (tls) this.relay = await Relay.start(tls);
     while (!this.hasEnded) {
       const interval = Math.min((this.key?.timeout ?? Infinity) / ROUNDS_PER_TIMEOUT, MAX_ROUND_INTERVAL);
       const nextRound = delay(interval);
@@ -84,15 +92,21 @@ export class SessionKeeper {
       // The rest of this round dates from before the connection, and may leave out every server that is still up.
       if (outcome === 'lost') return;
     }
+    const refusal = this.diagnosis?.findRefusal(addresses);
+    if (refusal === undefined) return;
+    this.emit(['refused', refusal]);
+    await delay(PAUSE_WHEN_REFUSED);
   }
 
   /** Uses one server until the link to it breaks. */
   private async use(address: Address): Promise<Outcome> {
-    const { link, lastPhase } = await this.runLink(address);
+    const { link, ...breakage } = await this.runLink(address);
+    const { lastPhase } = breakage;
     // The addon cannot be closed from inside its own callbacks.
     await nextTurn();
     if (this.phase !== 'closing' || lastPhase === 'dialling') {
       link.abandon();
+      if (this.diagnosis) this.emit(['disconnected', await this.diagnosis.note(address, breakage)]);
       return lastPhase === 'connected' ? 'lost' : 'unreachable';
     }
     const askedAt = monotonicNow();
@@ -100,8 +114,10 @@ export class SessionKeeper {
     return monotonicNow() - askedAt < UNANSWERED_CLOSE_TIME ? 'asked to close' : 'unreachable';
   }
 
-  private runLink(address: Address): Promise<{ link: Link; lastPhase: LinkPhase }> {
-    const server = formatHost({ name: address.ip, port: address.host.port });
+  private runLink(address: Address): Promise<Breakage & { link: Link }> {
+    const { relay } = this;
+    const server = formatAddress(address);
+    const password = relay?.admit(address, this.key?.password);
     return new Promise((resolve) => {
       const link: Link = new Link(this.addon, this.settings, this.key, {
         onHandshake: (key, maxLease) => {
@@ -110,6 +126,7 @@ export class SessionKeeper {
           if (this.phase !== 'open') link.break('the session is being closed');
         },
         onConnected: (key) => {
+          this.diagnosis = undefined;
           this.emit(['connected', key, `${server}, session 0x${key.id}, session timeout ${key.timeout} ms`]);
         },
         onLease: (until) => this.setLease(until),
@@ -119,13 +136,17 @@ export class SessionKeeper {
           this.emit(['ended', 'the session expired']);
           link.break('the session expired');
         },
-        onBroken: (reason, lastPhase) => {
-          this.emit(['disconnected', `${server}: ${reason}`]);
-          resolve({ link, lastPhase });
+        onBroken: (reason, lastPhase, code) => {
+          const tlsFailure = relay?.takeFailure(password!);
+          // The server has ended that session, and resuming it would only bring word that it has expired.
+          if (this.diagnosis && code === Code.AuthenticationRequired) this.key = undefined;
+          if (!this.diagnosis) this.emit(['disconnected', `${server}: ${tlsFailure?.reason ?? reason}`]);
+          resolve({ link, reason, lastPhase, code, tlsFailure });
         },
       });
       this.link = link;
-      link.open(address);
+      if (relay) link.open(relay.endpoint, { id: '0', ...this.key, password });
+      else link.open(`${address.ip}:${address.host.port}`);
     });
   }
 
