@@ -1,9 +1,8 @@
 import type { BeforeApplicationShutdown, OnApplicationShutdown, OnModuleDestroy, OnModuleInit } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import { describeLock, LockTimeoutError } from './errors';
+import { describeError, describeLock, LockTimeoutError } from './errors';
 import { EventStream, type LockEvent, logger } from './runtime/event-stream';
 import { type Call, nameOf } from './lock/call';
-
 import type { HeldLock } from './lock/held-lock';
 import { inspectLock, listLocks, type LockInfo, type Participant } from './lock/admin/inspection';
 import { onAbort } from './lock/abort-listeners';
@@ -12,9 +11,8 @@ import { checkName, type LockName } from './lock/format/names';
 import { revokeLock } from './lock/admin/revocation';
 import { Runtime } from './runtime/runtime';
 import { Leader, type Leadership } from './jobs/leader';
-import { JobHost } from './jobs/job-host';
+import { JobServices } from './jobs/job-services';
 import { type JobInfo, listJobs } from './jobs/job-list';
-import { describeError } from './jobs/describe-error';
 import { RunTimeJob } from './jobs/run-time-job';
 import { checkJobOptions, toCall, toSettings } from './runtime/settings';
 import type { ClientFactory } from './zookeeper/client';
@@ -40,15 +38,20 @@ export class ZookeeperLockService
   /** @internal */
   declare readonly runtime: Runtime;
   /** @internal */
-  declare readonly jobHost: JobHost;
+  declare readonly jobServices: JobServices;
 
   /** @internal */
   constructor(options: ZookeeperLockModuleOptions | undefined, createClient: ClientFactory) {
     const events = new EventStream();
     // Not enumerable, so that logging the service does not print the credentials.
     Object.defineProperty(this, 'runtime', { value: new Runtime(toSettings(options), createClient, events) });
-    Object.defineProperty(this, 'jobHost', { value: new JobHost(this.runtime, logger) });
+    Object.defineProperty(this, 'jobServices', { value: new JobServices(this.runtime, logger) });
     this.events$ = events.events$;
+  }
+
+  /** @internal */
+  get jobHost(): JobServices {
+    return this.jobServices;
   }
 
   /**
@@ -127,7 +130,7 @@ export class ZookeeperLockService
     const { catchUp: _1, rerunIfInterrupted: _2, ...callOptions } = checked;
     const call = toCall(this.runtime.settings, name, callOptions);
     expectFunction('oncePerTick', work);
-    return new RunTimeJob(this.jobHost, call, work, checked).onTick;
+    return new RunTimeJob(this.jobServices, call, work, checked).onTick;
   }
 
   /** The last run and the last success of every scheduled job under the root path, on whichever replica. */

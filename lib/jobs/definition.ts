@@ -1,4 +1,4 @@
-import type { JobHost } from './job-host';
+import type { JobServices } from './job-services';
 import type { JobReporter } from './job-reporter';
 
 export interface JobDefinition {
@@ -15,7 +15,7 @@ export type Purpose = 'tick' | 'makeUp';
 
 /** What the parts of a job know of it. */
 export interface JobContext {
-  readonly host: JobHost;
+  readonly services: JobServices;
   readonly definition: JobDefinition;
   readonly reporter: JobReporter;
 }

@@ -1,13 +1,16 @@
-import type { Holder, JobRecord, Run, SharedRecord } from './tick-record';
+import type { Holder, JobRecord, RunRecord, SharedRecord } from './tick-record';
 import { GRACE, MAX_CLOCK_SKEW, MAX_SPANS, type Span, type Timetable } from './timetable';
 
 export const MAX_ATTEMPTS = 3;
-/** How long a record outlasts the first tick that nobody ran. */
+/** How long a record outlasts the job's next due time. */
 const RETENTION = 30 * 86_400_000;
+
+/** How a run can leave the lock by itself. */
+export type Ending = 'succeeded' | 'failed' | 'unknown';
 
 /** What the cluster has yet to be told. Whoever stores the record that says so tells it. */
 export interface Findings {
-  interrupted?: Run;
+  interrupted?: RunRecord;
   missed: Span[];
 }
 
@@ -35,7 +38,7 @@ export class History {
     return this.shared?.ranByFirstRelease ? undefined : this.shared?.holder;
   }
 
-  get runToRepeat(): Run | undefined {
+  get runToRepeat(): RunRecord | undefined {
     const { run } = this.record;
     return run?.outcome === 'interrupted' && run.attempt < MAX_ATTEMPTS ? run : undefined;
   }
@@ -61,6 +64,11 @@ export class History {
     this.keep(now);
   }
 
+  /** Also true of a record that has not been stored yet. */
+  isAboutToExpire(now: number): boolean {
+    return (this.record.keepUntil ?? 0) < now + RETENTION / 2;
+  }
+
   keep(now: number): void {
     const due = this.timetable.nextDue(now);
     this.record.keepUntil = (due < Infinity ? due : now) + RETENTION;
@@ -81,18 +89,23 @@ export class History {
     if (shared) shared.ran = timetable.claim(shared.ran, time, now) ?? shared.ran;
   }
 
-  begin(run: Run): void {
+  begin(run: RunRecord): void {
     const { record, shared, ranByFirstRelease } = this;
     record.run = run;
     this.keep(run.startedAt);
     if (shared) Object.assign(shared, { holder: run.holder, ranByFirstRelease, keepUntil: record.keepUntil });
   }
 
-  end(outcome: 'succeeded' | 'failed', now: number): void {
+  end(run: RunRecord, outcome: Ending, now: number): void {
     const { record } = this;
-    const run = (record.run = { ...record.run!, outcome, endedAt: now });
-    if (outcome === 'succeeded') record.lastSuccess = run;
+    const ended = { ...run, outcome, endedAt: outcome === 'unknown' ? undefined : now };
+    if (outcome === 'succeeded') record.lastSuccess = ended;
+    // A run that has released its lock may have been overtaken.
+    if (record.run?.id !== run.id) return;
+    const heldLock = record.run.outcome === 'running';
+    record.run = ended;
     this.keep(now);
+    if (!heldLock) return;
     // Each replica has said that it skipped these.
     const overlapped = this.timetable.followsLocalClock ? this.timetable.nextDue(run.startedAt) : run.startedAt;
     if (overlapped <= now) record.accounted.push([overlapped, now]);

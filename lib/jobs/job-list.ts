@@ -1,14 +1,14 @@
 import { ticksPath } from '../lock/format/layout';
-import { Code, expectOk, HEARTBEAT, type Reply } from '../zookeeper/client';
+import { mapLimited } from '../lock/map-limited';
+import { Code, expectOk, HEARTBEAT } from '../zookeeper/client';
 import type { Session } from '../zookeeper/session';
-import { type Channel, heldSince, unlockedChannel } from './ledger';
-import { Slots } from './slots';
+import { type Channel, get, heldSince, unlockedChannel } from './channel';
 import {
   type JobRecord,
   parseJobRecord,
   parseSharedRecord,
   parseSharedRecordName,
-  type Run,
+  type RunRecord,
   sharedRecordPath,
 } from './tick-record';
 
@@ -18,7 +18,7 @@ const READS_AT_ONCE = 100;
 export interface JobRun {
   /** The due time. */
   tick: Date;
-  /** `unknown` if a replica of the first release ran it. */
+  /** `unknown` if it has released its lock and not been seen to end, or a replica of the first release ran it. */
   outcome: 'running' | 'succeeded' | 'failed' | 'interrupted' | 'unknown';
   /** Counts from 1. */
   attempt?: number;
@@ -53,7 +53,6 @@ export async function listJobs(session: Session, root: string): Promise<JobInfo[
   const { children = [] } = expectOk(await channel.ask(['children', folder]), folder, Code.NoNode);
   const records: JobRecord[] = [];
   const byFirstRelease = new Map<string, JobInfo>();
-  const slots = new Slots(READS_AT_ONCE);
   const read = async (node: string): Promise<void> => {
     const path = `${folder}/${node}`;
     const shared = parseSharedRecordName(node);
@@ -61,7 +60,7 @@ export async function listJobs(session: Session, root: string): Promise<JobInfo[
     const lastRun = await readRunOfFirstRelease(channel, path);
     if (lastRun) byFirstRelease.set(path, { job: shared.job, name: shared.lock, lastRun });
   };
-  await Promise.all(children.map((node) => slots.use(() => read(node))));
+  await mapLimited(children, READS_AT_ONCE, read);
 
   const unmatched = new Map(byFirstRelease);
   const jobs = records.map(({ job, name, lock, run, lastSuccess }): JobInfo => {
@@ -93,11 +92,7 @@ async function readRunOfFirstRelease(channel: Channel, path: string): Promise<Jo
   return { tick: new Date(ran.at(-1)![1]), outcome, startedAt: new Date(stat.mtime) };
 }
 
-async function get(channel: Channel, path: string): Promise<Reply> {
-  return expectOk(await channel.ask(['get', path, false]), path, Code.NoNode);
-}
-
-function toJobRun({ tick, outcome, attempt, host, pid, startedAt, endedAt }: Run): JobRun {
+function toJobRun({ tick, outcome, attempt, host, pid, startedAt, endedAt }: RunRecord): JobRun {
   const end = endedAt === undefined ? undefined : new Date(endedAt);
   return { tick: new Date(tick), outcome, attempt, host, pid, startedAt: new Date(startedAt), endedAt: end };
 }

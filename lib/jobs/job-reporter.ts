@@ -1,9 +1,8 @@
-import { describeLock } from '../errors';
+import { describeError, describeLock } from '../errors';
 import { monotonicNow } from '../zookeeper/clock';
-import { describeError } from './describe-error';
 import type { JobEvent } from './events';
 import type { Findings } from './history';
-import type { JobHost } from './job-host';
+import type { JobServices } from './job-services';
 import type { Skip } from './skips';
 
 const WARNING_INTERVAL = 60_000;
@@ -15,20 +14,20 @@ export class JobReporter {
   private quietUntil = -Infinity;
 
   constructor(
-    private readonly host: JobHost,
+    private readonly services: JobServices,
     private readonly job: string,
   ) {}
 
   emit(name: string, event: Without<JobEvent, 'name' | 'job'>): void {
-    this.host.emit({ ...event, name, job: this.job });
+    this.services.emit({ ...event, name, job: this.job });
   }
 
   log(level: 'debug' | 'log' | 'warn', name: string, text: string): void {
-    this.host.logger[level](`${this.label(name)}: ${text}`);
+    this.services.logger[level](`${this.label(name)}: ${text}`);
   }
 
   error(name: string, text: string, error: unknown): void {
-    this.host.logger.error(
+    this.services.logger.error(
       `${this.label(name)}: ${text}: ${describeError(error)}`,
       (error as Error | undefined)?.stack,
     );
@@ -49,6 +48,7 @@ export class JobReporter {
     this.emit(name, { type: 'tickSkipped', tick: new Date(tick), ...skip });
   }
 
+  /** Call it once the record that says so is stored. */
   found(name: string, { interrupted, missed }: Findings): void {
     if (interrupted) {
       const { tick, attempt, host, pid } = interrupted;

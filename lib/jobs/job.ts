@@ -2,9 +2,9 @@ import type { Call } from '../lock/call';
 import type { Lock } from '../lock/lock';
 import type { JobContext, JobDefinition, Purpose } from './definition';
 import { Firing } from './firing';
-import type { JobHost } from './job-host';
+import type { JobServices } from './job-services';
 import { JobReporter } from './job-reporter';
-import { Ledger } from './ledger';
+import { RecordStore } from './record-store';
 import { Monitor } from './monitor';
 import type { Schedule } from './schedule';
 
@@ -15,11 +15,12 @@ export class Job implements JobContext {
   private readonly firings = new Set<Firing>();
 
   constructor(
-    readonly host: JobHost,
+    readonly services: JobServices,
     readonly definition: JobDefinition,
   ) {
-    this.reporter = new JobReporter(host, definition.name);
-    if (definition.isDeclared) host.declared.add(this.monitor);
+    this.reporter = new JobReporter(services, definition.name);
+    if (definition.isDeclared) services.declared.add(this.monitor);
+    else services.hasRunTimeJobs = true;
   }
 
   /** The firing whose tick is on its way to the lock. */
@@ -29,15 +30,15 @@ export class Job implements JobContext {
 
   /** Starts to look out for the job, ahead of its first firing. */
   follow(schedule: Schedule, call: Call): void {
-    this.monitor.follow(schedule, this.ledgerFor(call));
+    this.monitor.follow(schedule, this.storeFor(call));
   }
 
   /** Runs the work or skips it. Rejects only with what the work of a tick threw, or with the loss of its lock. */
   async fire(purpose: Purpose, schedule: Schedule, call: Call, work: (lock: Lock) => unknown): Promise<void> {
-    const ledger = this.ledgerFor(call);
-    const firing = new Firing(this, purpose, schedule, ledger, work);
+    const store = this.storeFor(call);
+    const firing = new Firing(this, purpose, schedule, store, work);
     const earlier = purpose === 'tick' ? this.waitingTick : undefined;
-    this.monitor.follow(schedule, ledger);
+    this.monitor.follow(schedule, store);
     if (earlier) return firing.giveWayTo(earlier);
     this.firings.add(firing);
     try {
@@ -48,7 +49,7 @@ export class Job implements JobContext {
     }
   }
 
-  private ledgerFor(call: Call): Ledger {
-    return new Ledger(this.definition.name, call, this.definition.isDeclared);
+  private storeFor(call: Call): RecordStore {
+    return new RecordStore(this.definition.name, call, this.definition.isDeclared);
   }
 }

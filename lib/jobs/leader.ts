@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { LockLostError } from '../errors';
 import { runsUnder } from '../lock/context';
+import { isAbort } from '../lock/handler';
 import type { HeldLock } from '../lock/held-lock';
 import type { Lock } from '../lock/lock';
 
@@ -82,10 +82,4 @@ async function serveTerm(campaign: Campaign, lock: HeldLock): Promise<void> {
     if (!lock.signal.aborted) throw error;
     if (!isAbort(error, lock)) campaign.onError(error);
   }
-}
-
-/** The signal's reason, or what Node and HTTP clients throw in its place. */
-function isAbort(error: unknown, lock: HeldLock): boolean {
-  if (error instanceof LockLostError) return error.lockName === lock.name;
-  return error instanceof Error && (error.name === 'AbortError' || error.name === 'CanceledError');
 }

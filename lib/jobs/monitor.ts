@@ -1,3 +1,4 @@
+import { describeError } from '../errors';
 import { onAbort } from '../lock/abort-listeners';
 import { inspectLock } from '../lock/admin/inspection';
 import { nameOf } from '../lock/call';
@@ -7,9 +8,9 @@ import { monotonicNow } from '../zookeeper/clock';
 import { createFolder } from '../zookeeper/folders';
 import type { Session } from '../zookeeper/session';
 import { Wakeup } from '../zookeeper/wakeup';
+import { type Channel, heldSince, NoAnswerError, unlockedChannel } from './channel';
 import type { JobContext, Purpose } from './definition';
-import { describeError } from './describe-error';
-import { type Channel, heldSince, type Ledger, NoAnswerError, type Reading, unlockedChannel } from './ledger';
+import type { Reading, RecordStore } from './record-store';
 import type { Schedule } from './schedule';
 import { type Skip, stillRunning, stillWaiting } from './skips';
 import { thisMoment } from './server-clock';
@@ -24,11 +25,13 @@ const MAX_PAUSE = 3_600_000;
  */
 export class Monitor {
   lastSuccess?: { job: string; name: string; endedAt: number };
-  private target?: { schedule: Schedule; ledger: Ledger };
+  private target?: { schedule: Schedule; store: RecordStore };
   private readonly wakeup = new Wakeup();
   private readonly watched = new Map<string, Session>();
   /** Whether something has happened since the last look. */
   private isStale = false;
+  /** Even a paused job needs a look now and then, to keep its record, unless it has never had one. */
+  private nextLookAt = Infinity;
   /** The text of the timetable at the last look. */
   private lastTimetable?: string;
   /** `blocked`: a decorator around the method kept the last make-up from the lock, and would do so again. */
@@ -44,10 +47,10 @@ export class Monitor {
   ) {}
 
   /** A job whose lock name changes from tick to tick is followed under the latest. */
-  follow(schedule: Schedule, ledger: Ledger): void {
+  follow(schedule: Schedule, store: RecordStore): void {
     const isFollowing = this.target !== undefined;
-    this.target = { schedule, ledger };
-    this.firedUntil = this.job.host.clock.localTime();
+    this.target = { schedule, store };
+    this.firedUntil = this.job.services.clock.localTime();
     if (!isFollowing) void this.loop();
   }
 
@@ -63,15 +66,19 @@ export class Monitor {
   };
 
   private async loop(): Promise<void> {
-    const { shutdownSignal, slots } = this.job.host;
+    const { shutdownSignal, slots, clock } = this.job.services;
+    const isPaused = (): boolean => this.target!.schedule.state() !== 'active';
     const stopListening = onAbort(shutdownSignal, this.wakeup.ring);
     // A job is started right after it has been added.
     await Promise.resolve();
     while (!shutdownSignal.aborted && this.target!.schedule.state() !== 'removed') {
-      let pause = RETRY_PAUSE;
-      if (this.isStale || this.target!.schedule.state() === 'active') pause = await slots.use(() => this.tryToLook());
+      // It has skipped none of the ticks of a pause.
+      if (isPaused()) this.firedUntil = clock.localTime();
+      const shouldLook = !isPaused() || this.isStale || monotonicNow() > this.nextLookAt;
+      const pause = shouldLook ? await slots.use(() => this.tryToLook()) : RETRY_PAUSE;
+      if (shutdownSignal.aborted) break;
       // A paused job gives no sign when it is started again.
-      await this.wakeup.sleep(Math.min(pause, this.target!.schedule.state() === 'active' ? MAX_PAUSE : RETRY_PAUSE));
+      await this.wakeup.sleep(Math.min(pause, isPaused() ? RETRY_PAUSE : MAX_PAUSE));
     }
     stopListening();
     this.unwatch();
@@ -80,35 +87,36 @@ export class Monitor {
 
   /** Resolves with the time until the next look, if nothing happens before. */
   private async tryToLook(): Promise<number> {
-    const { host, reporter } = this.job;
-    const { schedule, ledger } = this.target!;
-    if (host.shutdownSignal.aborted) return 0;
+    const { services, reporter } = this.job;
+    const { schedule, store } = this.target!;
+    if (services.shutdownSignal.aborted) return 0;
     try {
-      const { session } = (await host.locker()).connection;
+      const { session } = (await services.locker()).connection;
       this.isStale = false;
       this.wakeup.reset();
-      const pause = await this.look(unlockedChannel(session), schedule, ledger);
+      const pause = await this.look(unlockedChannel(session), schedule, store);
       this.lastProblem = undefined;
-      return host.shutdownSignal.aborted ? 0 : pause;
+      this.nextLookAt = monotonicNow() + MAX_PAUSE;
+      return pause;
     } catch (error) {
       this.isStale = true;
       const isNews = !(error instanceof NoAnswerError) && describeError(error) !== this.lastProblem;
-      if (isNews && host.session?.isReachable && !host.shutdownSignal.aborted) {
+      if (isNews && services.session?.isReachable && !services.shutdownSignal.aborted) {
         this.lastProblem = describeError(error);
-        reporter.error(nameOf(ledger.call), 'its record could not be checked', error);
+        reporter.error(nameOf(store.call), 'its record could not be checked', error);
       }
       return RETRY_PAUSE;
     }
   }
 
-  private async look(channel: Channel, schedule: Schedule, ledger: Ledger): Promise<number> {
-    const { host, definition } = this.job;
-    const { clock } = host;
+  private async look(channel: Channel, schedule: Schedule, store: RecordStore): Promise<number> {
+    const { services, definition } = this.job;
+    const { clock } = services;
     const timetable = schedule.timetable();
-    if (!clock.agreesAt(thisMoment())) await this.learnClock(channel, ledger);
+    if (!clock.agreesAt(thisMoment())) await this.learnClock(channel, store);
     this.unwatch();
-    this.watch(channel.session, ledger.path);
-    const reading = await ledger.read(channel, timetable, true);
+    this.watch(channel.session, store.path);
+    const reading = await store.read(channel, timetable, true);
     const { history } = reading;
     const { record, holder } = history;
     this.lastSuccess = record.lastSuccess && {
@@ -129,23 +137,23 @@ export class Monitor {
     // Once only, or replicas with the old expression and the new would take turns for the whole deploy.
     const isNewTimetable = history.isOfAnotherTimetable && this.lastTimetable !== timetable.text;
     if (isNewTimetable) history.adoptTimetable(now);
-    // A watch needs a node.
-    if (reading.version === undefined) history.keep(now);
+    // A watch needs a node. And a job that is alive keeps its history, however long ago it last ran.
+    const needsKeeping = history.isAboutToExpire(now);
+    if (needsKeeping) history.keep(now);
     const isIdle = schedule.state() === 'active' && waitedFor === undefined;
     const owesTick = isIdle && definition.options.catchUp === true && history.nextDue(now) <= now;
     const owesRerun = isIdle && definition.options.rerunIfInterrupted === true && history.runToRepeat !== undefined;
-    if (history.hasFindings || isNewTimetable || reading.version === undefined)
-      return this.store(channel, ledger, reading);
+    if (history.hasFindings || isNewTimetable || needsKeeping) return this.save(channel, store, reading);
     this.lastTimetable = timetable.text;
 
     if ((owesTick || owesRerun) && this.makeUp !== 'blocked') {
-      if (this.makeUp === 'idle') void this.startMakeUp(ledger);
+      if (this.makeUp === 'idle') void this.startMakeUp(store);
       return Infinity;
     }
     if (isIdle) history.noteMissed(now);
     if (history.hasFindings) {
       // Another replica's tick may be waiting for the lock.
-      return (await this.isLockTaken(channel, ledger)) ? GRACE : this.store(channel, ledger, reading);
+      return (await this.isLockTaken(channel, store)) ? GRACE : this.save(channel, store, reading);
     }
     const due = history.nextDue(now);
     return (due + GRACE > now && due < Infinity ? due : timetable.nextDue(now - GRACE)) + GRACE - now;
@@ -156,22 +164,22 @@ export class Monitor {
    * the time until the next tick is overdue.
    */
   private noteUnfiredTick(skip: Skip): number {
-    const { schedule, ledger } = this.target!;
+    const { schedule, store } = this.target!;
     const timetable = schedule.timetable();
     if (!timetable.followsLocalClock || schedule.state() !== 'active') return Infinity;
-    const overdue = this.job.host.clock.localTime() - GRACE;
+    const overdue = this.job.services.clock.localTime() - GRACE;
     if (timetable.nextDue(this.firedUntil) <= overdue) {
       this.firedUntil = overdue;
-      this.job.reporter.skipped(nameOf(ledger.call), timetable.tickOf(overdue), skip, true);
+      this.job.reporter.skipped(nameOf(store.call), timetable.tickOf(overdue), skip, true);
     }
     return timetable.nextDue(overdue) - overdue;
   }
 
   /** Of all replicas that have found the same, the one whose write succeeds reports it. */
-  private async store(channel: Channel, ledger: Ledger, reading: Reading): Promise<0> {
-    const report = (): void => this.job.reporter.found(nameOf(ledger.call), reading.history.findings);
+  private async save(channel: Channel, store: RecordStore, reading: Reading): Promise<0> {
+    const report = (): void => this.job.reporter.found(nameOf(store.call), reading.history.findings);
     try {
-      if (await ledger.write(channel, reading)) report();
+      if (await store.write(channel, reading)) report();
     } catch (error) {
       // It may have been stored, and a second report is better than none.
       if (error instanceof NoAnswerError) report();
@@ -181,12 +189,12 @@ export class Monitor {
     return 0;
   }
 
-  private async startMakeUp(ledger: Ledger): Promise<void> {
+  private async startMakeUp(store: RecordStore): Promise<void> {
     this.makeUp = 'called';
     const pause = new Wakeup();
-    const stopListening = onAbort(this.job.host.shutdownSignal, pause.ring);
+    const stopListening = onAbort(this.job.services.shutdownSignal, pause.ring);
     const startedAt = monotonicNow();
-    await this.job.definition.makeUp().catch((error) => this.job.reporter.failed(nameOf(ledger.call), error));
+    await this.job.definition.makeUp().catch((error) => this.job.reporter.failed(nameOf(store.call), error));
     // One that fails at once must not be repeated in a tight loop.
     await pause.sleep(Math.max(startedAt + RETRY_PAUSE - monotonicNow(), 0));
     stopListening();
@@ -194,18 +202,18 @@ export class Monitor {
     this.ring();
   }
 
-  private async isLockTaken({ session }: Channel, { call }: Ledger): Promise<boolean> {
+  private async isLockTaken({ session }: Channel, { call }: RecordStore): Promise<boolean> {
     for (const name of call.names) if ((await inspectLock(session, call.root, name)).holders.length > 0) return true;
     return false;
   }
 
   /** Only a write tells ZooKeeper's time. */
-  private async learnClock(channel: Channel, { call }: Ledger): Promise<void> {
+  private async learnClock(channel: Channel, { call }: RecordStore): Promise<void> {
     const folder = ticksPath(call.root);
     for (;;) {
       const askedAt = monotonicNow();
       const { stat } = expectOk(await channel.ask(['set', folder, '', ANY_VERSION]), folder, Code.NoNode);
-      if (stat) return this.job.host.clock.learn(stat.mtime, askedAt);
+      if (stat) return this.job.services.clock.learn(stat.mtime, askedAt);
       await createFolder(channel.session, folder);
     }
   }

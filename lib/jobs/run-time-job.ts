@@ -2,7 +2,7 @@ import { type Call, nameOf } from '../lock/call';
 import type { Lock } from '../lock/lock';
 import type { JobDefinition, Purpose } from './definition';
 import { Job } from './job';
-import type { JobHost } from './job-host';
+import type { JobServices } from './job-services';
 import { type CronJob, cronSchedule, isCronJob, type Schedule } from './schedule';
 
 const jobsByCallback = new WeakMap<object, RunTimeJob>();
@@ -19,12 +19,12 @@ export class RunTimeJob {
   }
 
   constructor(
-    host: JobHost,
+    services: JobServices,
     private readonly call: Call,
     private readonly work: (lock: Lock) => unknown,
     options: JobDefinition['options'],
   ) {
-    this.job = new Job(host, { name: nameOf(call), isDeclared: false, options, makeUp: () => this.fire('makeUp') });
+    this.job = new Job(services, { name: nameOf(call), isDeclared: false, options, makeUp: () => this.fire('makeUp') });
     const onTick = (caller: unknown): Promise<void> => {
       if (isCronJob(caller) && caller !== this.given?.cronJob) this.attach(caller, () => false);
       return this.fire('tick');

@@ -23,9 +23,14 @@ export interface CronJob {
   lastDate(): Date | null;
 }
 
-const MAX_KNOWN_DUE_TIMES = 20_000;
-/** By timetable and second. `cron` takes about a millisecond for each answer, and tenants' jobs all ask the same. */
-const knownDueTimes = new Map<string, number>();
+const HOUR = 3_600_000;
+const MAX_KNOWN_TIMETABLES = 20_000;
+const MAX_KNOWN_DUE_TIMES = 16;
+/**
+ * By timetable: due times, each with the earliest time known to lead to it. `cron` takes milliseconds for each answer,
+ * and tenants' jobs all ask the same.
+ */
+const knownDueTimes = new Map<string, { from: number; due: number }[]>();
 
 export function isCronJob(value: unknown): value is CronJob {
   const job = value as Partial<CronJob> | undefined;
@@ -44,10 +49,12 @@ export function cronSchedule(job: CronJob, isRegistered: () => boolean): Schedul
   };
 }
 
-export function intervalSchedule(period: number, isRegistered: () => boolean): Schedule {
+export function intervalSchedule(period: number, timer: unknown, isRegistered: () => boolean): Schedule {
   // As setInterval takes it, which may be given the text of an environment variable.
   const timetable = intervalTimetable(Math.max(Number(period) || 1, 1));
-  return { timetable: () => timetable, state: () => (isRegistered() ? 'active' : 'removed') };
+  // The registry still lists a timer after clearInterval(), and only Node's own flag tells of that.
+  const isCleared = (): boolean => (timer as { _destroyed?: boolean })._destroyed === true;
+  return { timetable: () => timetable, state: () => (isRegistered() && !isCleared() ? 'active' : 'removed') };
 }
 
 function timetableOf(cronTime: CronTime): Timetable {
@@ -57,18 +64,20 @@ function timetableOf(cronTime: CronTime): Timetable {
     return cronTimetable(`at ${date}`, (time) => (time < date ? date : Infinity));
   }
   const text = `${source} ${cronTime.timeZone ?? cronTime.utcOffset}`;
-  let zone: string | undefined;
   return cronTimetable(text, (time) => {
-    const second = Math.floor(time / 1000) * 1000;
-    const key = `${text} ${second}`;
-    let due = knownDueTimes.get(key);
-    if (due === undefined) {
-      zone ??= cronTime.sendAt().zoneName;
-      // In the hour that repeats when summer time ends, `cron` can answer with a time before the one it was given.
-      due = Math.max(cronTime.getNextDateFrom(new Date(second), zone).toMillis(), second + 1000);
-      if (knownDueTimes.size >= MAX_KNOWN_DUE_TIMES) knownDueTimes.clear();
-      knownDueTimes.set(key, due);
-    }
+    const known = knownDueTimes.get(text) ?? [];
+    const found = known.find(({ from, due }) => from <= time && time < due);
+    if (found) return found.due;
+    const from = Math.floor(time / 1000) * 1000;
+    const due = askCron(cronTime, from);
+    if (knownDueTimes.size >= MAX_KNOWN_TIMETABLES) knownDueTimes.clear();
+    knownDueTimes.set(text, [...known.filter((other) => other.due !== due), { from, due }].slice(-MAX_KNOWN_DUE_TIMES));
     return due;
   });
+}
+
+function askCron(cronTime: CronTime, time: number): number {
+  const due = cronTime.getNextDateFrom(new Date(time), cronTime.timeZone ?? cronTime.sendAt().zoneName).toMillis();
+  // Asked in summer about the hour that repeats when summer time ends, it answers with the first of the two.
+  return due > time ? due : Math.max(due + HOUR, time + 1000);
 }

@@ -1,13 +1,19 @@
-/** Lets a limited number of tasks go on at a time, in the order in which they came. */
+import { randomInt } from 'node:crypto';
+
+/**
+ * Lets a limited number of tasks go on at a time. Those that wait go in batches, each in random order: all replicas
+ * fire their jobs in the same order, and would otherwise race each other for every single lock.
+ */
 export class Slots {
-  private readonly waiting = new Set<() => void>();
+  private batch: (() => void)[] = [];
+  private readonly nextBatch: (() => void)[] = [];
 
   constructor(private free: number) {}
 
   /** The task has its slot until it ends, or calls `leave`. */
   async use<T>(task: (leave: () => void) => Promise<T>): Promise<T> {
     if (this.free > 0) this.free--;
-    else await new Promise<void>((resolve) => this.waiting.add(resolve));
+    else await new Promise<void>((resolve) => this.nextBatch.push(resolve));
     let hasLeft = false;
     const leave = (): void => {
       if (!hasLeft) this.passOn();
@@ -21,10 +27,8 @@ export class Slots {
   }
 
   private passOn(): void {
-    const [next] = this.waiting;
-    if (next) {
-      this.waiting.delete(next);
-      next();
-    } else this.free++;
+    if (this.batch.length === 0) this.batch = this.nextBatch.splice(0);
+    if (this.batch.length === 0) this.free++;
+    else this.batch.splice(randomInt(this.batch.length), 1)[0]!();
   }
 }

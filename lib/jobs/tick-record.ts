@@ -10,11 +10,12 @@ export interface Holder {
   czxid: number;
 }
 
-export interface Run {
+export interface RunRecord {
   id: string;
   tick: number;
   attempt: number;
-  outcome: 'running' | 'succeeded' | 'failed' | 'interrupted';
+  /** `unknown`: the work has released the lock itself, so nobody can tell whether it is still going. */
+  outcome: 'running' | 'succeeded' | 'failed' | 'interrupted' | 'unknown';
   host: string;
   pid: number;
   holder: Holder;
@@ -40,8 +41,8 @@ export interface JobRecord extends AnyRecord {
   since: number;
   /** Ticks that need no report: they ran, were reported, or fell due during a run. */
   accounted: Span[];
-  run?: Run;
-  lastSuccess?: Run;
+  run?: RunRecord;
+  lastSuccess?: RunRecord;
 }
 
 /**

@@ -24,7 +24,7 @@ export class DeclaredJob {
   ) {
     this.name = mounting.name || labelOf(instance, method.key);
     const makeUp = (): Promise<unknown> => this.callMethod('makeUp', []);
-    this.job = new Job(service.jobHost, { name: this.name, isDeclared: true, options: method.options, makeUp });
+    this.job = new Job(service.jobServices, { name: this.name, isDeclared: true, options: method.options, makeUp });
   }
 
   readonly onTick: Callback = (...args) => this.callMethod('tick', args);
@@ -47,6 +47,7 @@ export class DeclaredJob {
     }
   }
 
+  /** Through its wrappers, as the scheduler would. The method's lock finds the `Tick`, and leaves the rest to the job. */
   private callMethod(purpose: Purpose, args: unknown[]): Promise<unknown> {
     const tick = new Tick(this.instance.constructor, this.method.key, async (_service, call, work) => {
       // With runOnInit, the first tick comes just before the job is in the registry.

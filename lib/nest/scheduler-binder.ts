@@ -5,10 +5,11 @@ import { ZookeeperLockService } from '../zookeeper-lock.service';
 import { checkIdentities, DeclaredJob, labelOf } from './declared-job';
 import { type LockedMethod, lockedMethodsOf } from './locked-methods';
 import {
+  callbacksOf,
   hasScheduler,
   interceptMounting,
   type Mounting,
-  onCronCallback,
+  onCronJob,
   type Provider,
   type Replacement,
   schedulerTypeOf,
@@ -43,7 +44,10 @@ export class SchedulerBinder implements OnModuleInit, OnApplicationBootstrap {
     for (const { instance } of this.providers) {
       for (const method of lockedMethodsOf(instance)) checkMethod(instance as object, method);
     }
-    onCronCallback(this.providers, (callback, job, isRegistered) => RunTimeJob.of(callback)?.attach(job, isRegistered));
+    onCronJob(this.providers, (job, isRegistered) => {
+      if (!this.service.jobServices.hasRunTimeJobs) return;
+      for (const callback of callbacksOf(job)) RunTimeJob.of(callback)?.attach(job, isRegistered);
+    });
   }
 
   onApplicationBootstrap(): void {

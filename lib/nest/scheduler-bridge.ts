@@ -30,7 +30,10 @@ interface Registry {
   addInterval(name: string, timer: unknown): void;
   getCronJobs(): Map<string, CronJob>;
   doesExist(type: 'interval', name: string): boolean;
+  getInterval(name: string): unknown;
 }
+
+type AddMethod = 'addCronJob' | 'addInterval';
 
 interface Orchestrator {
   schedulerRegistry: Registry;
@@ -85,20 +88,23 @@ export function interceptMounting(providers: readonly Provider[], interceptor: I
   }
 }
 
-/** Calls back with each callback of each `CronJob` that is in a registry, or is added to one later. */
-export function onCronCallback(
+/** Calls back with each `CronJob` that is in a registry, or is added to one later. */
+export function onCronJob(
   providers: readonly Provider[],
-  listener: (callback: object, job: CronJob, isRegistered: () => boolean) => void,
+  listener: (job: CronJob, isRegistered: () => boolean) => void,
 ): void {
   for (const registry of new Set(providers.filter(isRegistry).map(({ instance }) => instance as Registry))) {
-    const announce = (name: string, job: CronJob): void => {
-      // Without this list, a job made at run time is known from its first firing, which is in time for once per tick.
-      const { _callbacks: callbacks = [] } = job as { _callbacks?: object[] };
-      for (const callback of callbacks) listener(callback, job, () => registry.getCronJobs().get(name) === job);
-    };
+    const announce = (name: string, job: CronJob): void =>
+      listener(job, () => registry.getCronJobs().get(name) === job);
     for (const [name, job] of registry.getCronJobs()) announce(name, job);
     after(registry, 'addCronJob', announce);
   }
+}
+
+/** `cron` has no public way to these. Without them, a job would not catch up until it has fired once. */
+export function callbacksOf(job: CronJob): object[] {
+  const { _callbacks: callbacks } = job as { _callbacks?: unknown };
+  return Array.isArray(callbacks) ? (callbacks as object[]) : surprise('its CronJob has changed');
 }
 
 function standInFor(
@@ -111,8 +117,7 @@ function standInFor(
     addCron(callback, options) {
       const replacement = replace({ name: options.name, callback });
       const { name } = replacement;
-      after(registry, 'addCronJob', (added, job) => {
-        if (added !== name) return;
+      onMount(registry, 'addCronJob', name, (job) => {
         if (!isCronJob(job)) surprise('its CronJob has changed');
         // Of the scheduler's own job, so that a setTime() applies.
         replacement.onMounted(cronSchedule(job, () => registry.getCronJobs().get(name) === job));
@@ -122,8 +127,10 @@ function standInFor(
     addInterval(callback, period, given) {
       const replacement = replace({ name: given, callback });
       const { name } = replacement;
-      after(registry, 'addInterval', (added) => {
-        if (added === name) replacement.onMounted(intervalSchedule(period, () => registry.doesExist('interval', name)));
+      onMount(registry, 'addInterval', name, (timer) => {
+        const isRegistered = (): boolean =>
+          registry.doesExist('interval', name) && registry.getInterval(name) === timer;
+        replacement.onMounted(intervalSchedule(period, timer, isRegistered));
       });
       orchestrator.addInterval(replacement.callback, period, name);
     },
@@ -134,7 +141,17 @@ function standInFor(
   });
 }
 
-function after(registry: Registry, key: 'addCronJob' | 'addInterval', listener: Registry['addCronJob']): void {
+/** Only for the first that is added under the name. A later one is the application's own, and fires no ticks. */
+function onMount(registry: Registry, key: AddMethod, name: string, listener: (mounted: unknown) => void): void {
+  let isMounted = false;
+  after(registry, key, (added, mounted) => {
+    if (added !== name || isMounted) return;
+    isMounted = true;
+    listener(mounted);
+  });
+}
+
+function after(registry: Registry, key: AddMethod, listener: Registry['addCronJob']): void {
   const add = registry[key].bind(registry);
   registry[key] = (name: string, job: unknown) => {
     add(name, job as CronJob);
@@ -151,5 +168,5 @@ function isRegistry({ metatype, instance }: Provider): boolean {
 }
 
 function isRegistryShaped(value: unknown): boolean {
-  return ['addCronJob', 'addInterval', 'getCronJobs', 'doesExist'].every((key) => key in Object(value));
+  return ['addCronJob', 'addInterval', 'getCronJobs', 'doesExist', 'getInterval'].every((key) => key in Object(value));
 }

@@ -3,37 +3,41 @@ import { hostname } from 'node:os';
 import type { HeldLock } from '../lock/held-lock';
 import { monotonicNow } from '../zookeeper/clock';
 import type { Session } from '../zookeeper/session';
+import { type Channel, unlockedChannel } from './channel';
 import type { JobContext, Purpose } from './definition';
-import type { History } from './history';
+import type { Ending, History } from './history';
 import { iso } from './job-reporter';
-import { type Channel, type Ledger, type Reading, unlockedChannel } from './ledger';
+import type { Reading, RecordStore } from './record-store';
 import type { Schedule } from './schedule';
 import type { Moment } from './server-clock';
-import type { Run } from './tick-record';
+import type { RunRecord } from './tick-record';
 
-/** The firing that has got the lock. */
-export interface Claimant {
+/** What a run needs of the `Firing` that has got the lock. */
+export interface GrantedFiring {
   readonly job: JobContext;
   readonly purpose: Purpose;
   readonly schedule: Schedule;
-  readonly ledger: Ledger;
+  readonly store: RecordStore;
   readonly moment: Moment;
 }
 
 /** One run of a tick under the lock. It is recorded before it begins, so that the tick runs at most once. */
-export class Attempt {
+export class Run {
+  /** The latest write of how it has left the lock. */
+  private ending?: Promise<boolean>;
+
   private constructor(
-    private readonly firing: Claimant,
+    private readonly firing: GrantedFiring,
     private readonly lock: HeldLock,
     private readonly channel: Channel,
     private readonly reading: Reading,
-    private readonly recorded: Run,
+    private readonly recorded: RunRecord,
   ) {}
 
   /** Resolves with `undefined` if there is nothing to run. */
-  static async claim(firing: Claimant, lock: HeldLock, session: Session): Promise<Attempt | undefined> {
-    const { ledger, job } = firing;
-    const { clock } = job.host;
+  static async claim(firing: GrantedFiring, lock: HeldLock, session: Session): Promise<Run | undefined> {
+    const { store, job } = firing;
+    const { clock } = job.services;
     const channel: Channel = { session, ask: (request) => lock.ask(request) };
     const askedAt = monotonicNow();
     const { path: node, mtime: startedAt, czxid } = await lock.stamp();
@@ -43,7 +47,7 @@ export class Attempt {
 
     let written: History | undefined;
     for (;;) {
-      const reading = await ledger.read(channel, timetable);
+      const reading = await store.read(channel, timetable);
       // Unless it shows a write of ours whose reply was lost.
       if (reading.history.record.run?.id !== id) {
         const { history } = reading;
@@ -55,9 +59,9 @@ export class Attempt {
         history.begin({ id, ...chosen, outcome: 'running', host: hostname(), pid: process.pid, holder, startedAt });
         history.noteMissed(now);
         // First, so that a crash between the two writes cannot let a replica of the first release run the tick too.
-        if (!(await ledger.writeShared(channel, reading))) continue;
+        if (!(await store.writeShared(channel, reading))) continue;
         written = history;
-        const isStored = await ledger.write(channel, reading).catch((error) => {
+        const isStored = await store.write(channel, reading).catch((error) => {
           // It may have been stored, and then nobody else would report these.
           job.reporter.found(lock.name, history.findings);
           throw error;
@@ -65,7 +69,7 @@ export class Attempt {
         if (!isStored) continue;
       }
       job.reporter.found(lock.name, written!.findings);
-      return new Attempt(firing, lock, channel, reading, reading.history.record.run!);
+      return new Run(firing, lock, channel, reading, reading.history.record.run!);
     }
   }
 
@@ -73,7 +77,7 @@ export class Attempt {
     return this.recorded.attempt > 1;
   }
 
-  async run(work: () => unknown): Promise<void> {
+  async perform(work: () => unknown): Promise<void> {
     const { lock, firing } = this;
     const { reporter } = firing.job;
     const { tick, attempt } = this.recorded;
@@ -82,6 +86,7 @@ export class Attempt {
     else if (firing.purpose === 'makeUp') reporter.log('log', lock.name, `catching up on the tick of ${iso(tick)}`);
     lock.markAsRunOf(new Date(tick));
     reporter.emit(lock.name, { type: 'tickStarted', ...about });
+    this.recordBeforeRelease();
     // Neither an await nor a subscriber may come between this check and the work.
     while (lock.isInDoubt) await lock.settleDoubt();
     if (lock.lost) throw new Error(lock.lost);
@@ -98,30 +103,41 @@ export class Attempt {
     if (await this.end('succeeded')) reporter.emit(lock.name, { type: 'tickSucceeded', ...about, runTime });
   }
 
+  /** A record that says `running` once the lock has gone means an interruption, and the work may call `release()`. */
+  private recordBeforeRelease(): void {
+    const { lock } = this;
+    const release = lock.release.bind(lock);
+    lock.release = () => (lock.lost ? release() : (this.ending ??= this.record('unknown')).then(release));
+  }
+
+  private async end(outcome: Ending): Promise<boolean> {
+    // The work need not have waited for its own release.
+    if (this.ending) await this.lock.release();
+    return (this.ending = this.record(outcome));
+  }
+
   /** Resolves with `false` if the lock was lost. The record then stays as it is, and a monitor finds it interrupted. */
-  private async end(outcome: 'succeeded' | 'failed'): Promise<boolean> {
+  private async record(outcome: Ending): Promise<boolean> {
     const { lock, firing } = this;
     while (!lock.isReleased && lock.isInDoubt) await lock.settleDoubt();
     if (lock.lost) return false;
-    const { ledger, job } = firing;
-    // The work may have released the lock itself.
+    const { store, job } = firing;
     const channel = lock.isReleased ? unlockedChannel(this.channel.session) : this.channel;
     try {
-      for (let reading = this.reading; ; reading = await ledger.read(channel, firing.schedule.timetable())) {
-        const { run } = reading.history.record;
-        if (run?.id !== this.recorded.id || run.outcome === outcome) break;
-        reading.history.end(outcome, job.host.clock.serverTime());
-        if (await ledger.write(channel, reading)) break;
+      for (let reading = this.reading; ; reading = await store.read(channel, firing.schedule.timetable())) {
+        reading.history.end(this.recorded, outcome, job.services.clock.serverTime());
+        if (await store.write(channel, reading)) break;
       }
     } catch (error) {
-      job.reporter.error(lock.name, `a run ${outcome}, but that could not be recorded`, error);
+      const what = outcome === 'unknown' ? 'released its lock' : outcome;
+      job.reporter.error(lock.name, `a run ${what}, but that could not be recorded`, error);
     }
     return true;
   }
 }
 
 /** Picks the tick to run, and adds it to the history. */
-function choose(firing: Claimant, history: History, now: number): Pick<Run, 'tick' | 'attempt'> | undefined {
+function choose(firing: GrantedFiring, history: History, now: number): Pick<RunRecord, 'tick' | 'attempt'> | undefined {
   const { purpose, schedule, job } = firing;
   const { options } = job.definition;
   const timetable = schedule.timetable();
@@ -132,8 +148,8 @@ function choose(firing: Claimant, history: History, now: number): Pick<Run, 'tic
   if (interrupted) return { tick: interrupted.tick, attempt: interrupted.attempt + 1 };
 
   if (purpose === 'makeUp' && !(options.catchUp && history.nextDue(now) <= now)) return undefined;
-  const time = purpose === 'makeUp' ? now : job.host.clock.timeOf(firing.moment, timetable);
-  const serverTime = job.host.clock.serverTime();
+  const time = purpose === 'makeUp' ? now : job.services.clock.timeOf(firing.moment, timetable);
+  const serverTime = job.services.clock.serverTime();
   if (history.hasRun(time, serverTime)) return undefined;
   history.addTick(time, serverTime);
   return { tick: timetable.tickOf(time), attempt: 1 };

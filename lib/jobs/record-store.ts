@@ -1,46 +1,13 @@
 import { type Call, nameOf } from '../lock/call';
 import { ticksPath } from '../lock/format/layout';
-import { Code, expectOk, isInconclusive, NodeKind, type Reply, type Request } from '../zookeeper/client';
+import { Code, expectOk, NodeKind, type Request } from '../zookeeper/client';
 import { createFolder, protect } from '../zookeeper/folders';
-import type { Session } from '../zookeeper/session';
+import { type Channel, get } from './channel';
 import { History } from './history';
-import {
-  type Holder,
-  type JobRecord,
-  jobRecordPath,
-  parseJobRecord,
-  parseSharedRecord,
-  sharedRecordPath,
-} from './tick-record';
+import { type JobRecord, jobRecordPath, parseJobRecord, parseSharedRecord, sharedRecordPath } from './tick-record';
 import type { Timetable } from './timetable';
 
 const MAX_SHOWN_NAME = 1000;
-
-/** A way to ZooKeeper. `ask` resolves only with a conclusive reply. */
-export interface Channel {
-  readonly session: Session;
-  ask(request: Request): Promise<Reply>;
-}
-
-export class NoAnswerError extends Error {}
-
-/** For those who hold no lock: it sends once, and rejects with `NoAnswerError` instead of waiting out an outage. */
-export function unlockedChannel(session: Session): Channel {
-  return {
-    session,
-    async ask(request) {
-      const reply = session.isReachable ? await session.whileAnswering(session.send(request)) : undefined;
-      if (reply && !isInconclusive(reply.code) && reply.code !== Code.SessionEnded) return reply;
-      throw new NoAnswerError(`no answer from ZooKeeper: ${session.detail}`);
-    },
-  };
-}
-
-/** When the run began by ZooKeeper's clock, or `undefined` if its node has gone. */
-export async function heldSince(channel: Channel, holder: Holder, watch = false): Promise<number | undefined> {
-  const { stat } = expectOk(await channel.ask(['get', holder.node, watch]), holder.node, Code.NoNode);
-  return stat?.czxid === holder.czxid ? stat.mtime : undefined;
-}
 
 /** A history, with the versions of the nodes that it came from. A node that is missing has none. */
 export interface Reading {
@@ -50,7 +17,7 @@ export interface Reading {
 }
 
 /** Reads and writes the records of one job. */
-export class Ledger {
+export class RecordStore {
   readonly path: string;
   private readonly sharedPath?: string;
 
@@ -66,9 +33,10 @@ export class Ledger {
 
   async read(channel: Channel, timetable: Timetable, watch = false): Promise<Reading> {
     const { path, sharedPath } = this;
-    const get = async (node: string, isWatched: boolean): Promise<Reply> =>
-      expectOk(await channel.ask(['get', node, isWatched]), node, Code.NoNode);
-    const [own, shared] = await Promise.all([get(path, watch), sharedPath ? get(sharedPath, false) : undefined]);
+    const [own, shared] = await Promise.all([
+      get(channel, path, watch),
+      sharedPath ? get(channel, sharedPath) : undefined,
+    ]);
     const record = own.stat ? parseJobRecord(path, own.data) : this.newRecord(timetable);
     const history = new History(record, shared && parseSharedRecord(sharedPath!, shared.data), timetable);
     return { history, version: own.stat?.version, sharedVersion: shared?.stat?.version };
@@ -76,16 +44,16 @@ export class Ledger {
 
   /** Resolves with `false` if the record has changed since it was read, be it by this write with its reply lost. */
   async write(channel: Channel, reading: Reading): Promise<boolean> {
-    const isStored = await this.store(channel, this.path, reading.history.record, reading.version);
+    const isStored = await this.put(channel, this.path, reading.history.record, reading.version);
     if (isStored) reading.version = (reading.version ?? -1) + 1;
     return isStored;
   }
 
   async writeShared(channel: Channel, { history, sharedVersion }: Reading): Promise<boolean> {
-    return !this.sharedPath || this.store(channel, this.sharedPath, history.shared!, sharedVersion);
+    return !this.sharedPath || this.put(channel, this.sharedPath, history.shared!, sharedVersion);
   }
 
-  private async store(channel: Channel, path: string, record: object, version?: number): Promise<boolean> {
+  private async put(channel: Channel, path: string, record: object, version?: number): Promise<boolean> {
     const data = JSON.stringify(record);
     // The version keeps a holder that was frozen from overwriting its successor's record.
     const request: Request =

@@ -1,10 +1,10 @@
+import { describeError } from '../errors';
 import type { Call } from '../lock/call';
 import { ticksPath } from '../lock/format/layout';
 import type { Locker } from '../lock/locker';
 import { Code, expectOk, type Reply } from '../zookeeper/client';
 import { monotonicNow } from '../zookeeper/clock';
-import { describeError } from './describe-error';
-import { unlockedChannel } from './ledger';
+import { unlockedChannel } from './channel';
 import type { ServerClock } from './server-clock';
 import { parseJobRecord, parseSharedRecord, parseSharedRecordName } from './tick-record';
 
@@ -12,7 +12,7 @@ const DAY = 86_400_000;
 /** The first release does not say when a job is due again, and it may be a yearly one. */
 const UNKNOWN_RETENTION = 400 * DAY;
 
-interface Host {
+interface Services {
   readonly clock: ServerClock;
   readonly shutdownSignal: AbortSignal;
   readonly logger: { debug(message: string): void };
@@ -20,25 +20,25 @@ interface Host {
 }
 
 /** Deletes the records of jobs that no longer exist. It sends one request at a time. */
-export class Sweeper {
-  private readonly nextSweepByRoot = new Map<string, number>();
+export class Pruner {
+  private readonly nextRoundByRoot = new Map<string, number>();
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly services: Services) {}
 
-  /** Sweeps the root of a job that has just run, at most once a day. */
-  sweepIfDue(call: Call): void {
-    if (monotonicNow() < (this.nextSweepByRoot.get(call.root) ?? -Infinity)) return;
-    this.nextSweepByRoot.set(call.root, monotonicNow() + DAY);
-    this.sweep(call).catch((error) => this.giveUp(error));
+  /** Prunes the root of a job that has just run, at most once a day. */
+  pruneIfDue(call: Call): void {
+    if (monotonicNow() < (this.nextRoundByRoot.get(call.root) ?? -Infinity)) return;
+    this.nextRoundByRoot.set(call.root, monotonicNow() + DAY);
+    this.prune(call).catch((error) => this.giveUp(error));
   }
 
-  private async sweep(call: Call): Promise<void> {
-    const locker = await this.host.locker();
+  private async prune(call: Call): Promise<void> {
+    const locker = await this.services.locker();
     const channel = unlockedChannel(locker.connection.session);
     const folder = ticksPath(call.root);
     const { children = [] } = expectOk(await channel.ask(['children', folder]), folder, Code.NoNode);
     for (const node of children) {
-      if (this.host.shutdownSignal.aborted) return;
+      if (this.services.shutdownSignal.aborted) return;
       const path = `${folder}/${node}`;
       const name = this.lockOfExpired(node, await channel.ask(['get', path, false]));
       if (name === undefined) continue;
@@ -56,7 +56,7 @@ export class Sweeper {
     try {
       const shared = parseSharedRecordName(node);
       const { lock, keepUntil } = shared ? { ...parseSharedRecord(node, data), ...shared } : parseJobRecord(node, data);
-      return this.host.clock.serverTime() > (keepUntil ?? stat.mtime + UNKNOWN_RETENTION) ? lock : undefined;
+      return this.services.clock.serverTime() > (keepUntil ?? stat.mtime + UNKNOWN_RETENTION) ? lock : undefined;
     } catch {
       // What we cannot read is not ours to delete.
       return undefined;
@@ -64,6 +64,6 @@ export class Sweeper {
   }
 
   private giveUp(error: unknown): void {
-    this.host.logger.debug(`Old tick records are left for the next sweep: ${describeError(error)}`);
+    this.services.logger.debug(`Old tick records are left for another day: ${describeError(error)}`);
   }
 }
