@@ -88,7 +88,9 @@ export class Locker implements AcquisitionOwner {
     for (const waiter of this.waiters) {
       if (this.refusalFor(waiter.caller)) waiter.dismiss(new LockUnavailableError(waiter.name, SHUTTING_DOWN));
     }
-    if (whom === 'everyone') for (const log of [this.holdLog, this.waitLog]) log.close();
+    if (whom !== 'everyone') return;
+    this.localLocks.stopTimers();
+    for (const log of [this.holdLog, this.waitLog]) log.close();
   }
 
   /** Removes the empty folders that closing the session would leave behind. */

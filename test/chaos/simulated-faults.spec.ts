@@ -1,5 +1,6 @@
 import { type Lock, type LockOptions, LockTimeoutError, LockUnavailableError } from 'nestjs-zookeeper-lock';
 import { expect, it } from 'vitest';
+import { Admission } from '../../dist/lock/recipes/admission';
 import { sleep, startSimulation } from '../support/simulation';
 
 const NAMES = ['a', 'b', 'c'];
@@ -83,4 +84,8 @@ it.each(SEEDS)('excludes, raises tokens and leaves nothing, under cuts and throt
   expect(problems).toEqual([]);
   expect(grants).toBeGreaterThan(100);
   expect(children('/locks')).toEqual([]);
+  for (const { locks } of replicas) {
+    const { session } = (locks as any).runtime.locker.connection;
+    expect([Admission.of(session), session.watchers.size]).toMatchObject([{ bytes: 0, requests: 0 }, 0]);
+  }
 });

@@ -1,6 +1,6 @@
 // A queue lets a waiter in on a watch event alone. Each case here is one in which that event must not be enough.
 import { type Lock } from 'nestjs-zookeeper-lock';
-import { expect, it } from 'vitest';
+import { expect, it, vi } from 'vitest';
 import { FOLDER_DATA, sweeperPath } from '../../dist/lock/format/layout';
 import { startSimulation } from '../support/simulation';
 
@@ -119,11 +119,11 @@ it("finds the folders that a crashed process left, and spares others' folders", 
   expect(children('/locks')).toEqual(['persistent', 'container']);
 });
 
-it('removes its folders when it shuts down', async () => {
+it('removes its folders and timers when it shuts down', async () => {
   const { callers, run, children } = await startQueue(1);
   await run(callers[0]!.lock!.release());
   await run(callers[0]!.locks.onApplicationShutdown());
-  expect(children('/locks')).toEqual([]);
+  expect([children('/locks'), vi.getTimerCount()]).toEqual([[], 0]);
 });
 
 it('hears of its turn after a lease that lapsed and came back without a reconnect', async () => {

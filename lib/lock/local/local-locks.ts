@@ -17,8 +17,9 @@ export class LocalLocks implements LocalLockOwner {
 
   get recipes(): Recipes {
     const { session } = this.connection;
-    if (this.current?.session !== session) this.current = new Recipes(session);
-    return this.current;
+    if (this.current?.session === session) return this.current;
+    this.stopTimers();
+    return (this.current = new Recipes(session));
   }
 
   /** Whether plain callers of this process hold or want the lock. */
@@ -45,6 +46,10 @@ export class LocalLocks implements LocalLockOwner {
 
   onIdle(path: string, lock: LocalLock): void {
     if (this.plain.get(path) === lock) this.plain.delete(path);
+  }
+
+  stopTimers(): void {
+    this.current?.stopTimers();
   }
 
   /** Removes the empty folders that would otherwise be left behind. */

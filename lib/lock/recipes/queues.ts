@@ -15,7 +15,7 @@ export class Queues implements QueueOwner {
   private readonly active = new Map<string, Queue>();
   /** Longest idle first. */
   private readonly idle = new Map<string, { folder: Folder; since: number }>();
-  private readonly rootsToSearch = new Set<string>();
+  private readonly searchTimers = new Map<string, NodeJS.Timeout>();
   private readonly sweeper: Sweeper;
   private sweepTimer?: NodeJS.Timeout;
 
@@ -42,6 +42,7 @@ export class Queues implements QueueOwner {
   }
 
   sweepLater(folder: Folder): void {
+    if (this.session.ended) return;
     this.idle.delete(folder.path);
     this.idle.set(folder.path, { folder, since: monotonicNow() });
     this.sweepTimer ??= setTimeout(() => this.sweepIdle(IDLE_TIME), SWEEP_INTERVAL).unref();
@@ -60,12 +61,17 @@ export class Queues implements QueueOwner {
 
   /** A root that is in use is searched now and then for what crashed processes left. */
   searchLater(root: string): void {
-    if (this.rootsToSearch.has(root)) return;
-    this.rootsToSearch.add(root);
-    setTimeout(() => {
-      this.rootsToSearch.delete(root);
+    if (this.searchTimers.has(root) || this.session.ended) return;
+    const search = (): void => {
+      this.searchTimers.delete(root);
       void this.sweeper.search(root, (path) => this.folderAt(path) !== undefined);
-    }, SEARCH_DELAY).unref();
+    };
+    this.searchTimers.set(root, setTimeout(search, SEARCH_DELAY).unref());
+  }
+
+  /** As the session is closed. */
+  stopTimers(): void {
+    for (const timer of [this.sweepTimer, ...this.searchTimers.values()]) clearTimeout(timer);
   }
 
   private sweepIdle(idleTime: number): void {

@@ -44,6 +44,10 @@ export class Recipes {
     return this.queues.sweepAll();
   }
 
+  stopTimers(): void {
+    this.queues.stopTimers();
+  }
+
   private enterQueue(attempt: Attempt, why: Detour | 'ordered'): Promise<Win | 'no folder' | undefined> {
     const queue = this.queues.queueFor(attempt.target);
     if (why === 'folder') queue.folder.noteFound();
