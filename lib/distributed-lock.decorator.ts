@@ -1,9 +1,8 @@
 import type { Observable } from 'rxjs';
 import { checkNames, type LockName } from './lock/format/names';
-import { addLockedMethod, type Method } from './nest/locked-methods';
-import { lockMethod } from './nest/locking-function';
+import type { Method } from './nest/locked-methods';
 import { injectService } from './nest/method-binder';
-import { encloseLaterDecorators } from './nest/wrappers';
+import { lockDescriptor } from './nest/wrappers';
 import { checkDecoratorOptions } from './runtime/settings';
 import type { DistributedLockOptions } from './zookeeper-lock.options';
 
@@ -51,9 +50,8 @@ export function DistributedLock<NameArgs extends Unannotated[] = Unannotated[]>(
       throw new TypeError(`${label} is a generator, which would run after its lock's release. Use acquire() in it.`);
     }
     const method = { key, label, name: name as Method<LockName> | LockName, options: checked, returnsObservable };
-    addLockedMethod(prototype, method);
     injectService(prototype);
-    encloseLaterDecorators(prototype, key, descriptor, lockMethod(method, body));
+    lockDescriptor(prototype, method, descriptor);
   };
 }
 

@@ -11,7 +11,7 @@ export const HELP = `Usage: nestjs-zookeeper-lock ACTION [OPTIONS]
 
 For run:
   --fair, --shared, --permits N   The kind of lock. Default: exclusive
-  --hold-timeout TIME     Give the lock up and end the command after this long
+  --hold-timeout TIME     After this long, end the command and then give the lock up
   --kill-after TIME       From SIGTERM to SIGKILL, when the command must end. Default 1s
 
 Connecting. Each has a variable too: ZOOKEEPER_CONNECT, ZOOKEEPER_ROOT_PATH and so on.

@@ -1,8 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { LockLostError } from '../errors';
+import { currentLock, currentScope, runInScope } from '../lock/context';
 import type { HeldLock } from '../lock/held-lock';
 import type { Runtime } from '../runtime/runtime';
-import type { LockedMethod } from './locked-methods';
+import type { LockedMethod, Method } from './locked-methods';
 
 /** Runs under a lock. It gets the enclosure if the lock is not its own, but was taken further out. */
 export type Work = (lock: HeldLock, enclosure?: Enclosure) => unknown;
@@ -10,46 +11,60 @@ export type Work = (lock: HeldLock, enclosure?: Enclosure) => unknown;
 /** Waits for the lock, and runs the work under it. */
 type Take = (work: Work) => Promise<unknown>;
 
-const enclosures = new AsyncLocalStorage<readonly Enclosure[]>();
+/** Where the calling code is: in this enclosure, and inside these of the method's wrappers. */
+interface Position {
+  enclosure: Enclosure;
+  wrappers: readonly Method[];
+}
+
+/** At most one for each locked method. */
+const positions = new AsyncLocalStorage<readonly Position[]>();
 
 /** A lock that one call took outside a method's wrappers. Their calls inward run under it, and do not take it again. */
 export class Enclosure {
   private isOpen = true;
   /** The calls inward that have not ended. None of these promises rejects. */
   private readonly running = new Set<Promise<unknown>>();
-  private lastBody?: Promise<unknown>;
+  /** The latest of them, for each wrapper and for the body. */
+  private readonly lastCalls = new Map<Method, Promise<unknown>>();
   private interruption?: string;
 
   private constructor(
     readonly method: LockedMethod,
     private readonly runtime: Runtime,
-    private readonly names: readonly string[],
+    private readonly names: ReadonlySet<string>,
     private readonly lock: HeldLock,
   ) {}
 
   /** Takes the lock, and runs the outermost wrapper under it. */
   static open(method: LockedMethod, runtime: Runtime, names: string[], take: Take, wrapper: Work): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      take((lock) => new Enclosure(method, runtime, names, lock).hold(wrapper, resolve)).then(resolve, reject);
+      take((lock) => new Enclosure(method, runtime, new Set(names), lock).hold(wrapper, resolve)).then(resolve, reject);
     });
   }
 
-  /** The one that the calling code is in, if it holds just these names. */
+  /** The one that the calling code is in, if it holds all of these names. */
   static find(method: LockedMethod, runtime: Runtime, names: readonly string[]): Enclosure | undefined {
-    const enclosure = enclosures.getStore()?.find((candidate) => candidate.method === method);
+    const enclosure = positionIn(method)?.enclosure;
     return enclosure?.covers(runtime, names) ? enclosure : undefined;
   }
 
-  runWrapper(wrapper: Work): Promise<unknown> {
-    const result = (async () => wrapper(this.lock, this))();
-    void this.keepLockFor(result);
-    return result;
-  }
-
-  /** One at a time, because a wrapper may start a second attempt while the first still runs. */
-  runBody(body: Work, take: Take): Promise<unknown> {
-    const result = this.runBodyAfter(this.lastBody, body, take);
-    this.lastBody = this.keepLockFor(result);
+  /**
+   * Runs a wrapper or the body, one call of each at a time. A wrapper further out may start a second attempt while the
+   * first still runs, and the second's transaction must not begin before the first's has committed.
+   *
+   * @param takeAnew Runs the call in place of us, if the lock has been released by its turn.
+   */
+  enter(callee: Method, work: Work, takeAnew: () => Promise<unknown>): Promise<unknown> {
+    const { wrappers } = positionIn(this.method)!;
+    // A retry that calls the method from the top would wait for itself.
+    const takesTurn = !wrappers.includes(callee);
+    const turn = Promise.resolve(takesTurn ? this.lastCalls.get(callee) : undefined);
+    const result = turn.then(() => this.inside([...wrappers, callee], () => this.runIfHeld(work, takeAnew)));
+    const forget = (): boolean => this.running.delete(ended);
+    const ended: Promise<unknown> = result.then(forget, forget);
+    this.running.add(ended);
+    if (takesTurn) this.lastCalls.set(callee, ended);
     return result;
   }
 
@@ -58,15 +73,15 @@ export class Enclosure {
     this.interruption = reason;
   }
 
-  covers(runtime: Runtime, names: readonly string[]): boolean {
+  private covers(runtime: Runtime, names: readonly string[]): boolean {
     // A lost lock still counts: a retry must fail with it, not carry on in the same transaction under a new one.
     const wasReleasedEarly = this.lock.isReleased && !this.lock.lost;
     if (!this.isOpen || wasReleasedEarly || runtime !== this.runtime) return false;
-    return names.length === this.names.length && names.every((name, index) => name === this.names[index]);
+    return names.every((name) => this.names.has(name));
   }
 
   private async hold(wrapper: Work, answerEarly: (outcome: Promise<unknown>) => void): Promise<unknown> {
-    const outcome = (async () => enclosures.run([...othersThan(this.method), this], wrapper, this.lock))();
+    const outcome = (async () => this.inside([], () => wrapper(this.lock)))();
     await outcome.catch(() => {});
     // A wrapper such as a timeout has left the body running. The caller gets its answer now, and the lock stays held.
     if (this.running.size > 0 || this.interruption) answerEarly(outcome);
@@ -76,35 +91,43 @@ export class Enclosure {
     return outcome;
   }
 
-  private async runBodyAfter(previous: Promise<unknown> | undefined, body: Work, take: Take): Promise<unknown> {
+  private async runIfHeld(work: Work, takeAnew: () => Promise<unknown>): Promise<unknown> {
     const { lock } = this;
-    if (previous) await previous;
     // The wrappers may have taken any time. No await may come between this check and the body.
     while (!lock.isReleased && lock.isInDoubt) await lock.settleDoubt();
     if (lock.lost) throw lock.signal.reason;
-    if (lock.isReleased) return take(body);
-    const result = await body(lock, this);
+    if (lock.isReleased) return takeAnew();
+    const result = await work(lock, this);
     // The wrappers must see the loss, so that a transaction rolls back and a cache keeps nothing.
     while (!lock.isReleased && lock.isInDoubt) await lock.settleDoubt();
     if (lock.lost) throw new LockLostError(lock.name, lock.lost, result);
     return result;
   }
 
-  private keepLockFor(call: Promise<unknown>): Promise<unknown> {
-    const forget = (): boolean => this.running.delete(ended);
-    const ended: Promise<unknown> = call.then(forget, forget);
-    this.running.add(ended);
-    return ended;
+  private inside<T>(wrappers: readonly Method[], work: () => T): T {
+    return positions.run([...othersThan(this.method), { enclosure: this, wrappers }], work);
   }
 }
 
 /** A call that the body makes to its own method is a new call, which must wait for the lock like any other. */
 export function outsideEnclosures(method: LockedMethod, body: Work): Work {
-  if (!enclosures.getStore()) return body;
+  if (!positions.getStore()) return body;
   const others = othersThan(method);
-  return (lock, enclosure) => enclosures.run(others, body, lock, enclosure);
+  return (lock, enclosure) => positions.run(others, body, lock, enclosure);
 }
 
-function othersThan(method: LockedMethod): Enclosure[] {
-  return enclosures.getStore()?.filter((enclosure) => enclosure.method !== method) ?? [];
+/** A wrapper may have taken a lock of its own, whose fencing token the body must not get from `currentLock()`. */
+export function asCurrentLock(body: Work): Work {
+  return (lock, enclosure) =>
+    currentLock() === lock
+      ? body(lock, enclosure)
+      : runInScope({ lock, outer: currentScope() }, () => body(lock, enclosure));
+}
+
+function positionIn(method: LockedMethod): Position | undefined {
+  return positions.getStore()?.find(({ enclosure }) => enclosure.method === method);
+}
+
+function othersThan(method: LockedMethod): Position[] {
+  return positions.getStore()?.filter(({ enclosure }) => enclosure.method !== method) ?? [];
 }

@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { defer, fromEvent, merge, Observable, type ObservableInput, takeUntil } from 'rxjs';
+import { defer, from, fromEvent, merge, Observable, type ObservableInput, of, switchMap, takeUntil } from 'rxjs';
 import { onAbort } from '../lock/abort-listeners';
 import type { Work } from './enclosure';
 
@@ -12,7 +12,7 @@ import type { Work } from './enclosure';
 export function relayUnderLock(
   signalOf: () => AbortSignal | undefined,
   runLocked: (work: Work, signal: AbortSignal) => Promise<unknown>,
-  source: () => ObservableInput<unknown>,
+  source: () => unknown,
 ): Observable<unknown> {
   return new Observable((subscriber) => {
     // The subscriber is outside the lock: it must not see it as its own, or re-enter it.
@@ -38,7 +38,9 @@ export function relayUnderLock(
       return new Promise<void>((complete, error) => {
         // A wrapper that shares the source among subscribers must not take a cut-off stream for a whole one.
         const end = (): void => (enclosure && lock.signal.aborted ? error(lock.signal.reason) : complete());
-        defer(source).pipe(takeUntil(stop)).subscribe({ next, error, complete: end });
+        defer(() => flatten(source()))
+          .pipe(takeUntil(stop))
+          .subscribe({ next, error, complete: end });
       }).finally(stopListening);
     };
     runLocked(relay, wait.signal).then(
@@ -46,4 +48,15 @@ export function relayUnderLock(
       (error) => subscriber.error(error),
     );
   });
+}
+
+/** An async wrapper gives a promise of the method's Observable, and a cache may give a plain value. */
+function flatten(result: unknown): ObservableInput<unknown> {
+  if (isSubscribable(result)) return result;
+  return from(Promise.resolve(result)).pipe(switchMap((value) => (isSubscribable(value) ? value : of(value))));
+}
+
+/** Not `isObservable`, which does not know the Observables of other libraries. */
+function isSubscribable(value: unknown): value is Observable<unknown> {
+  return typeof (value as Partial<Observable<unknown>> | undefined)?.subscribe === 'function';
 }

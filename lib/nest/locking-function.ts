@@ -1,6 +1,5 @@
 // The functions that stand in for a locked method. The one around its body always stays, so that every path to the body
 // is locked. Each wrapper gets another around it; the first that a call meets takes the lock, and the others enter it.
-import { isObservable, type ObservableInput, of, from, switchMap } from 'rxjs';
 import type { Call } from '../lock/call';
 import { currentLock } from '../lock/context';
 import { checkNames } from '../lock/format/names';
@@ -8,7 +7,7 @@ import type { HeldLock } from '../lock/held-lock';
 import type { Runtime } from '../runtime/runtime';
 import { toCall } from '../runtime/settings';
 import type { ZookeeperLockService } from '../zookeeper-lock.service';
-import { Enclosure, outsideEnclosures, type Work } from './enclosure';
+import { asCurrentLock, Enclosure, outsideEnclosures, type Work } from './enclosure';
 import {
   copyMetadata,
   LOCK_SERVICE,
@@ -31,9 +30,13 @@ export function lockMethod(method: LockedMethod, body: Method): Method {
   return new Layer(method, body, 'body').toFunction();
 }
 
-/** Locks a function that someone has wrapped around a locked one. */
-export function lockWrapper(method: LockedMethod, wrapper: Method): Method {
-  return new Layer(method, wrapper, 'wrapper').toFunction();
+/**
+ * Locks a function that someone has wrapped around a locked one.
+ *
+ * @param owner The object, if the wrapper is its own property. It may then be bound, and be called without `this`.
+ */
+export function lockWrapper(method: LockedMethod, wrapper: Method, owner?: LockedInstance): Method {
+  return new Layer(method, wrapper, 'wrapper', owner).toFunction();
 }
 
 class Layer {
@@ -44,23 +47,25 @@ class Layer {
     private readonly method: LockedMethod,
     private readonly inner: Method,
     private readonly around: 'body' | 'wrapper',
+    private readonly owner?: LockedInstance,
   ) {}
 
   /** A proxy, so that what hangs on the inner function, such as a cache's `clear()` or a spy's calls, stays in reach. */
   toFunction(): Method {
-    const locking = new Proxy(this.inner, { apply: (_, instance, args) => this.invoke(instance, args) });
+    const locking = new Proxy(this.inner, { apply: (_, receiver, args) => this.invoke(receiver, args) });
     lockingFunctions.add(locking);
     Reflect.defineMetadata(LOCKS_INSIDE, true, locking);
     return copyMetadata(this.inner, locking);
   }
 
-  private invoke(instance: LockedInstance, args: unknown[]): unknown {
-    const callInner = (): unknown => this.inner.apply(instance, args);
+  private invoke(receiver: LockedInstance, args: unknown[]): unknown {
+    const instance = this.owner && !receiver?.[LOCK_SERVICE] ? this.owner : receiver;
+    const callInner = (): unknown => this.inner.apply(receiver, args);
     if (this.method.returnsObservable) {
       return relayUnderLock(
         () => this.signalOf(instance, args),
         (work, signal) => this.runLocked(instance, args, work, signal),
-        this.around === 'body' ? (callInner as () => ObservableInput<unknown>) : () => flatten(callInner()),
+        callInner,
       );
     }
     // Not async, which would add to each waiter's memory.
@@ -72,7 +77,7 @@ class Layer {
   }
 
   private runLocked(instance: LockedInstance, args: unknown[], work: Work, signal?: AbortSignal): Promise<unknown> {
-    const { method } = this;
+    const { method, inner } = this;
     const service = this.serviceOf(instance);
     const { runtime } = service;
     // In each layer, because a wrapper may change the arguments. The body must hold the lock for those that it gets.
@@ -87,10 +92,12 @@ class Layer {
 
     const enclosure = Enclosure.find(method, runtime, names);
     if (this.around === 'wrapper') {
-      return enclosure?.runWrapper(work) ?? Enclosure.open(method, runtime, names, take, work);
+      const open = (): Promise<unknown> => Enclosure.open(method, runtime, names, take, work);
+      return enclosure?.enter(inner, work, open) ?? open();
     }
     const body = outsideEnclosures(method, work);
-    return enclosure?.runBody(body, take) ?? take(body);
+    // Of stacked locks, the lowest is the current one.
+    return enclosure?.enter(inner, isLocking(inner) ? body : asCurrentLock(body), () => take(body)) ?? take(body);
   }
 
   private serviceOf(instance: LockedInstance | undefined): ZookeeperLockService {
@@ -119,10 +126,4 @@ class Layer {
     if (signal === undefined || typeof signal?.throwIfAborted === 'function') return signal;
     throw new TypeError(`The signal function of ${label} must return an AbortSignal or undefined`);
   }
-}
-
-/** An async wrapper gives a promise of the method's Observable, and a cache may give a plain value. */
-function flatten(result: unknown): ObservableInput<unknown> {
-  if (isObservable(result)) return result;
-  return from(Promise.resolve(result)).pipe(switchMap((value) => (isObservable(value) ? value : of(value))));
 }

@@ -1,33 +1,33 @@
 // Finds what others have wrapped around a locked method, and puts the lock around that too. Otherwise a transaction
 // that is written above the lock would commit after the release.
 import {
+  addLockedMethod,
   copyMetadata,
   declaredOn,
+  type LockedInstance,
   type LockedMethod,
   type Method,
   overrides,
   ownMethod,
   prototypesOf,
 } from './locked-methods';
-import { isLocking, lockWrapper } from './locking-function';
+import { isLocking, lockMethod, lockWrapper } from './locking-function';
 
-/** Sets the descriptor's value, and encloses each wrapper that a decorator further up assigns to it. */
-export function encloseLaterDecorators(
-  prototype: object,
-  key: string | symbol,
-  descriptor: object,
-  locking: Method,
-): void {
-  let assigned = locking;
-  let enclosed = locking;
+/** Locks the descriptor's value, and encloses each wrapper that a decorator further up assigns to it. */
+export function lockDescriptor(prototype: object, method: LockedMethod, descriptor: PropertyDescriptor): void {
+  // Between two locks, a wrapper that came in a new descriptor could not be reached later.
+  let assigned = lockMethod(method, enclose(descriptor.value as Method, locksOn(prototype, method.key)));
+  let enclosed: Method | undefined;
+  addLockedMethod(prototype, method);
+  const locks = locksOn(prototype, method.key);
   Object.defineProperty(descriptor, 'value', {
     configurable: true,
     enumerable: true,
-    // On each read, because a decorator may give its wrapper a guard or a route after it has assigned it.
-    get: () => copyMetadata(assigned, enclosed),
+    // On a read, because a decorator may give its wrapper a guard or a route after it has assigned it.
+    get: () => copyMetadata(assigned, (enclosed ??= enclose(assigned, locks))),
     set(wrapper: Method) {
       assigned = wrapper;
-      enclosed = enclose(wrapper, locksOn(prototype, key));
+      enclosed = undefined;
     },
   });
 }
@@ -41,7 +41,7 @@ export function encloseWrappers(instance: object): void {
       const declared = locksOn(owner, key);
       if (declared.length > 0 || (owner !== instance && overrides(owner, key))) locks = declared;
       const wrapper = ownMethod(owner, key);
-      const enclosed = wrapper && enclose(wrapper, locks);
+      const enclosed = wrapper && enclose(wrapper, locks, owner === instance ? instance : undefined);
       if (enclosed !== wrapper) Reflect.defineProperty(owner, key, { value: enclosed });
     }
   }
@@ -52,8 +52,8 @@ function locksOn(prototype: object, key: string | symbol): LockedMethod[] {
 }
 
 /** No lock moves past one that stays in its place: taking them in another order than written could deadlock. */
-function enclose(wrapper: Method, locks: LockedMethod[]): Method {
+function enclose(wrapper: Method, locks: LockedMethod[], owner?: LockedInstance): Method {
   if (isLocking(wrapper)) return wrapper;
   const moving = locks.slice(locks.findLastIndex(({ options }) => options.outermost === false) + 1);
-  return moving.reduce((inner, method) => lockWrapper(method, inner), wrapper);
+  return moving.reduce((inner, method) => lockWrapper(method, inner, owner), wrapper);
 }

@@ -297,9 +297,11 @@ describe('run', () => {
     });
   });
 
-  it('ends the command at the hold timeout', async () => {
-    const result = await cli(['run', 'job', '--hold-timeout', '1s', '--kill-after', '0', '--', 'sleep', '100']);
-    expect(result).toMatchObject({ status: 76, stderr: expect.stringContaining('1000 ms') });
+  it('ends the command at the hold timeout, before the lock is free', async () => {
+    const { locks } = await start();
+    const run = await startScript(STUBBORN, ['--hold-timeout', '2s']);
+    expect(await locks.withLock('job', () => run.pids.filter(isRunning))).toEqual([]);
+    expect(await run.ended).toMatchObject({ status: 76, stderr: expect.stringContaining('2000 ms') });
   });
 
   it('suspends the command with itself', async () => {

@@ -12,7 +12,10 @@ import {
 } from 'nestjs-zookeeper-lock';
 import {
   catchError,
+  concat,
   defer,
+  ignoreElements,
+  mergeMap,
   firstValueFrom,
   shareReplay,
   startWith,
@@ -73,6 +76,11 @@ const transaction: Around = async (inner, ...args) => {
 const body = () => void steps.push(`body ${currentLock().name}`);
 const ENCLOSED = ['acquired a', 'begin', 'body a', 'commit', 'released a'];
 
+const WrapInNewDescriptor: MethodDecorator = (_, __, descriptor: PropertyDescriptor) => ({
+  ...descriptor,
+  value: wrap(descriptor.value, transaction),
+});
+
 const WrapAll: ClassDecorator = ({ prototype }) => void (prototype.run = wrap(prototype.run, transaction));
 
 function define(above: MethodDecorator, options?: DistributedLockOptions, work: () => unknown = body) {
@@ -100,11 +108,7 @@ describe('the lock encloses', () => {
       }
       return Service;
     },
-    'a decorator that returns a new descriptor': () =>
-      define((_, __, descriptor: PropertyDescriptor) => ({
-        ...descriptor,
-        value: wrap(descriptor.value, transaction),
-      })),
+    'a decorator that returns a new descriptor': () => define(WrapInNewDescriptor),
     'a class decorator': () => {
       const Service = plain();
       WrapAll(Service);
@@ -117,7 +121,7 @@ describe('the lock encloses', () => {
     },
     'an inherited decorator': () => class extends define(Wrap(transaction)) {},
     "the base class's decorator, in a super call": () => {
-      const Base = define((_, __, { value }: PropertyDescriptor) => ({ value: wrap(value, transaction) }));
+      const Base = define(WrapInNewDescriptor);
       return class extends Base {
         override run() {
           return super.run();
@@ -167,8 +171,8 @@ describe('the lock encloses', () => {
     const GuardedLate: MethodDecorator = (_, __, descriptor: PropertyDescriptor) => {
       const wrapper = wrap(descriptor.value, transaction);
       descriptor.value = wrapper;
-      expect(descriptor.value.name).toBe('guarded');
       UseGuards({ canActivate: () => false })({}, 'guarded', { value: wrapper });
+      expect(descriptor.value.name).toBe('guarded');
     };
     @Controller()
     class Routes {
@@ -188,11 +192,9 @@ describe('the lock encloses', () => {
 
       @GuardedLate
       @DistributedLock('a')
+      @UseGuards({ canActivate: () => true })
       @Get('guarded')
       async guarded() {}
-    }
-    function WrapInNewDescriptor(_: object, __: string, { value }: PropertyDescriptor) {
-      return { value: wrap(value, transaction) };
     }
     const { app } = await start({ controllers: [Routes] });
     await app.listen(0, '127.0.0.1');
@@ -241,6 +243,35 @@ describe('the lock encloses', () => {
     const { app } = await start({ providers: [{ provide: Service, useValue: traced }] });
     await app.get(Service).run();
     expect(steps).toEqual(ENCLOSED);
+  });
+
+  it('a bound method, which may be called without its object', async () => {
+    class Subclass extends plain() {
+      override run = wrap(Reflect.get(this, 'run').bind(this), transaction);
+    }
+    const { run } = (await create(Subclass)).instance;
+    await run();
+    await run.call(new EventTarget());
+    expect(steps).toEqual([...ENCLOSED, ...ENCLOSED]);
+  });
+
+  it('a decorator that returns a new descriptor, below another lock', async () => {
+    class Service {
+      @DistributedLock('b')
+      @WrapInNewDescriptor
+      @DistributedLock('a')
+      async run() {
+        body();
+      }
+    }
+    await (await create(Service)).instance.run();
+    expect(steps).toEqual(['acquired b', ...ENCLOSED, 'released b']);
+  });
+
+  it("a wrapper with a lock of its own, which does not become the body's currentLock()", async () => {
+    const { instance, locks } = await create(define(Wrap((inner) => locks.withLock('b', () => inner()))));
+    await instance.run();
+    expect(steps).toEqual(['acquired a', 'acquired b', 'body a', 'released b', 'released a']);
   });
 
   it('no decorator above it with outermost: false', async () => {
@@ -305,18 +336,54 @@ describe('the body stays locked', () => {
     expect([work.mock.calls.length, steps]).toEqual([2, ['acquired a', 'body a', 'released a']]);
   });
 
-  it('when a wrapper starts two attempts, which take turns', async () => {
-    const work = () => transaction(body);
-    await (
-      await create(
-        define(
-          Wrap((inner) => Promise.all([inner(), inner()])),
-          {},
-          work,
-        ),
-      )
-    ).instance.run();
+  it.each(['body', 'wrapper'])('when a wrapper starts two attempts, with a transaction in the %s', async (place) => {
+    class Service {
+      @Wrap((inner) => Promise.all([inner(), inner()]))
+      @Wrap(place === 'wrapper' ? transaction : (inner) => inner())
+      @DistributedLock('a')
+      async run() {
+        await (place === 'body' ? transaction(body) : body());
+      }
+    }
+    await (await create(Service)).instance.run();
     expect(steps.join(', ')).toBe('acquired a, begin, body a, commit, begin, body a, commit, released a');
+  });
+
+  it('when a retry goes around a timeout, which still answers while the first attempt hangs', async () => {
+    const finish = gate();
+    class Service {
+      @Wrap((inner) => inner().catch(() => inner()))
+      @Wrap((inner) => Promise.race([inner(), nextTurn().then(() => Promise.reject(new Error('too slow')))]))
+      @Wrap(transaction)
+      @DistributedLock('a')
+      async run() {
+        await finish.opened;
+      }
+    }
+    await expect((await create(Service)).instance.run()).rejects.toThrow('too slow');
+    finish.open();
+    await expect.poll(() => steps.join(', ')).toBe('acquired a, begin, commit, begin, commit, released a');
+  });
+
+  it('when a wrapper retries by calling the method from the top', async () => {
+    const work = vi.fn(body).mockRejectedValueOnce(new Error('first')).mockRejectedValueOnce(new Error('second'));
+    class Service {
+      @Wrap((inner) => inner())
+      @Wrap((inner) => inner().catch(() => instance.run()))
+      @DistributedLock('a')
+      async run() {
+        return work();
+      }
+    }
+    const { instance } = await create(Service);
+    await instance.run();
+    expect([work.mock.calls.length, steps]).toEqual([3, ['acquired a', 'body a', 'released a']]);
+  });
+
+  it('when a wrapper passes on only some of the names', async () => {
+    const { instance } = await create(define(Wrap((inner, names) => inner(names.slice(1)))));
+    await instance.run(['a', 'b'] as never);
+    expect(steps).toEqual(['acquired a, b', 'body a, b', 'released a, b']);
   });
 
   it('when a wrapper answers before the body and the commit have ended', async () => {
@@ -421,6 +488,26 @@ describe('around an Observable', () => {
 
   it('subscribes to what an async wrapper resolves with', async () => {
     expect(await collect(transaction, () => of(1, 2))).toEqual({ values: [1, 2], isAborted: false });
+  });
+
+  it('subscribes to what an async wrapper below the lock resolves with', async () => {
+    class Feed {
+      @DistributedLock('a')
+      @Wrap(transaction)
+      stream(): Observable<unknown> {
+        return defer(async () => body());
+      }
+    }
+    await lastValueFrom((await create(Feed)).instance.stream());
+    expect(steps).toEqual(['acquired a', 'begin', 'commit', 'body a', 'released a']);
+  });
+
+  it('runs one subscription at a time, when a value makes the wrapper subscribe again', async () => {
+    const again: Around = (inner) => inner().pipe(mergeMap(() => inner()));
+    const source = () =>
+      concat(of(1), defer(() => transaction(() => steps.push('body')) as Promise<void>).pipe(ignoreElements()));
+    await collect(again, source);
+    expect(steps.join(', ')).toBe('acquired a, begin, body, commit, begin, body, commit, released a');
   });
 
   it("emits a cache's plain value", async () => {

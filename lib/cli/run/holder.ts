@@ -1,6 +1,7 @@
 // The process that holds the lock for `run`, from before the command starts until all of it has gone.
-import { describeLock } from '../../errors';
+import { describeLock, LockLostError } from '../../errors';
 import type { Lock } from '../../lock/lock';
+import { toCall } from '../../runtime/settings';
 import { monotonicNow } from '../../zookeeper/clock';
 import type { ZookeeperLockService } from '../../zookeeper-lock.service';
 import type { Invocation } from '../arguments';
@@ -17,6 +18,7 @@ const MAX_DEFAULT_KILL_AFTER = 1000;
 class Holder {
   private readonly service: ZookeeperLockService;
   private readonly killAfter: number;
+  private readonly holdTimeout: number;
   private readonly lastPassedAt = new Map<NodeJS.Signals, number>();
   private command?: Command;
   private cancelledBy?: NodeJS.Signals;
@@ -25,13 +27,16 @@ class Holder {
   constructor(private readonly invocation: Invocation) {
     this.service = createService(invocation);
     // Well within the third of the session timeout that a holder who is cut off has before others get in.
-    const { sessionTimeout } = this.service.runtime.settings;
-    this.killAfter = invocation.killAfter ?? Math.min(sessionTimeout / 10, MAX_DEFAULT_KILL_AFTER);
+    const { settings } = this.service.runtime;
+    this.killAfter = invocation.killAfter ?? Math.min(settings.sessionTimeout / 10, MAX_DEFAULT_KILL_AFTER);
+    this.holdTimeout = toCall(settings, invocation.name, invocation.lockOptions).holdTimeout;
   }
 
   async run(): Promise<Ending> {
     try {
-      const lock = await this.service.acquire(this.invocation.name, this.invocation.lockOptions);
+      const { name, lockOptions } = this.invocation;
+      // The service's own limit would free the lock while the command still ran.
+      const lock = await this.service.acquire(name, { ...lockOptions, holdTimeout: undefined });
       const ending = await this.runCommand(lock).finally(() => lock.release());
       lock.signal.throwIfAborted();
       return ending;
@@ -69,8 +74,14 @@ class Holder {
     const command = new Command(this.invocation.command, { ...process.env, ZOOKEEPER_FENCING_TOKEN: String(token) });
     this.command = command;
     if (this.isSuspended) command.signal('SIGSTOP');
-    lock.signal.addEventListener('abort', () => command.end(this.killAfter));
-    return command.untilGone(() => tell(`${describeLock(lock.name)} stays held for what the command has left running`));
+    const timeUp = new AbortController();
+    if (this.holdTimeout < Infinity) setTimeout(() => timeUp.abort(), this.holdTimeout).unref();
+    for (const { signal } of [lock, timeUp]) signal.addEventListener('abort', () => command.end(this.killAfter));
+    const ending = await command.untilGone(() =>
+      tell(`${describeLock(lock.name)} stays held for what the command has left running`),
+    );
+    if (!timeUp.signal.aborted) return ending;
+    throw new LockLostError(lock.name, `the command ran past its --hold-timeout of ${this.holdTimeout} ms`);
   }
 }
 
