@@ -99,7 +99,7 @@ export class LockLostError extends LockError {
   }
 }
 
-/** The name is empty, not a string, or too long. HTTP 400. */
+/** The name is empty, too long, neither text nor an integer, or lacks a part. HTTP 400. */
 export class InvalidLockNameError extends LockError {
   constructor(reason: string) {
     const message = `Invalid lock name: ${reason}`;

@@ -73,7 +73,7 @@ export class Enclosure {
     this.interruption = reason;
   }
 
-  private covers(runtime: Runtime, names: readonly string[]): boolean {
+  covers(runtime: Runtime, names: readonly string[]): boolean {
     // A lost lock still counts: a retry must fail with it, not carry on in the same transaction under a new one.
     const wasReleasedEarly = this.lock.isReleased && !this.lock.lost;
     if (!this.isOpen || wasReleasedEarly || runtime !== this.runtime) return false;
