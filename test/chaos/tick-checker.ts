@@ -101,7 +101,7 @@ class TickChecker {
   }
 
   checkSuccess(tick: Tick): void {
-    const { job, runs, dueAt } = tick;
+    const { runs, dueAt } = tick;
     const { ticks } = this.verdict;
     if (runs.some(({ hasFinished }) => hasFinished)) {
       ticks.succeeded++;
