@@ -29,7 +29,7 @@ export async function runHandler<T>(
     await lock.release();
   }
   if (lock.lost) throw new LockLostError(lock.name, lock.lost, result);
-  refuseLateWork(lock.name, result);
+  refuseLateWork(result);
   return result;
 }
 
@@ -70,18 +70,18 @@ function logLateError(hold: Hold, error: unknown, reporter: Reporter): void {
 }
 
 /** The body of a generator or an Observable runs only when someone reads it, which would be without the lock. */
-function refuseLateWork(name: string, result: unknown): void {
+function refuseLateWork(result: unknown): void {
   if (typeof result !== 'object' || result === null) return;
   if (types.isGeneratorObject(result)) {
     throw new TypeError(
-      `${describeLock(name)} was released before its handler's generator could run. Consume the generator inside ` +
+      "The lock was released before its handler's generator could run. Consume the generator inside " +
         'the handler, or hold the lock within the generator, with acquire().',
     );
   }
   // isObservable() alone reads "lift", and a result may be a proxy that throws on any property that it lacks.
   if ('lift' in result && isObservable(result)) {
     throw new TypeError(
-      `${describeLock(name)} was released before its handler's Observable could run. Declare the method as returning ` +
+      "The lock was released before its handler's Observable could run. Declare the method as returning " +
         'Observable<…>, without async and with Observable imported as a value, or return lastValueFrom(…).',
     );
   }

@@ -1,4 +1,4 @@
-import { describeLock, LockLostError } from '../../errors';
+import { LockLostError } from '../../errors';
 import type { Reply, Request } from '../../zookeeper/client';
 import { bytesOf } from '../recipes/admission';
 import type { Target } from '../recipes/attempt';
@@ -80,9 +80,7 @@ export class Grant implements Grantor {
     const lost = this.lossReason ?? this.node.lost;
     if (mode !== 'exclusive' && !canShare(mode, waiter.caller.call.mode)) {
       const held = mode === 'shared' ? 'its read side' : 'one of its permits';
-      waiter.dismiss(
-        new Error(`${describeLock(waiter.name)} cannot be upgraded: the enclosing call holds only ${held}`),
-      );
+      waiter.dismiss(new Error(`The lock cannot be upgraded: the enclosing call holds only ${held}`));
     } else if (lost) waiter.dismiss(new LockLostError(waiter.name, lost));
     else if (!this.guest) waiter.admit(this.newGuest());
     else {
