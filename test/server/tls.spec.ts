@@ -127,7 +127,7 @@ it('keeps a lock over a reconnect', async () => {
 
 it('frees a lock at once on kill -9, and on app.close()', async () => {
   const replica = await startReplica({ connect: zookeeper().secureConnect, tls: mutual, ...FOR_EVER });
-  await replica.run(async ({ locks }) => void (await locks.acquire('a')));
+  await replica.run(({ locks }) => locks.acquire('a').then(() => 'held'));
   const { app, locks } = await start(FOR_EVER);
   expect(await locks.tryAcquire('a')).toBeNull();
   await replica.kill();
