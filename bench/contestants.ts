@@ -1,10 +1,11 @@
 /** A worker program. Contestants of one family share its processes. */
-export type Family = 'ours' | 'curator' | 'bare' | 'redis-semaphore' | 'murlock';
+export type Family = 'ours' | 'ours-tls' | 'curator' | 'bare' | 'redis-semaphore' | 'murlock';
 
 export const CONTESTANTS = {
   service: { family: 'ours', label: 'Ours, service' },
   decorator: { family: 'ours', label: 'Ours, decorator' },
   fair: { family: 'ours', label: 'Ours, fair' },
+  tls: { family: 'ours-tls', label: 'Ours, over TLS' },
   curator: { family: 'curator', label: 'Curator' },
   textbook: { family: 'bare', label: 'Textbook 500 ms loop' },
   floor: { family: 'bare', label: 'Floor' },

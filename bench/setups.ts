@@ -5,6 +5,8 @@ export interface Setup {
   zookeeper: LaunchOptions;
   /** Each process reaches ZooKeeper through a link of its own, whose latency the workload sets. */
   hasLinks?: boolean;
+  /** The server also has a port for mutual TLS. */
+  isSecure?: boolean;
 }
 
 // The server would reap the empty folders that one contestant leaves during the runs of the next.
@@ -15,6 +17,7 @@ export const SETUPS = {
   loopback: { title: 'One server on loopback', zookeeper: { jvmArgs } },
   ensemble: { title: 'Three servers on loopback', zookeeper: { servers: 3, jvmArgs } },
   stock: { title: 'One server with default settings', zookeeper: { stock: true } },
+  tls: { title: 'One Netty server on loopback, with a plain and a TLS port', zookeeper: { jvmArgs }, isSecure: true },
 } satisfies Record<string, Setup>;
 
 export type SetupName = keyof typeof SETUPS;

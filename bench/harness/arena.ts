@@ -1,8 +1,10 @@
-import { mkdtempSync } from 'node:fs';
+import { mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { cacheFolder } from '../../scripts/zookeeper/cache';
+import { Authority } from '../../scripts/zookeeper/certificates';
 import { Janitor } from '../../scripts/zookeeper/janitor';
 import { type Ensemble, startZookeeper } from '../../scripts/zookeeper/launcher';
+import { startSecureZookeeper } from '../../scripts/zookeeper/secure';
 import { type Family, usesRedis } from '../contestants';
 import { Link } from '../link/link';
 import { type Setup, type SetupName, SETUPS } from '../setups';
@@ -23,18 +25,32 @@ export class Arena {
     readonly zookeeper: Ensemble,
     private readonly ports: number[],
     readonly profileFolder?: string,
+    private readonly authority?: Authority,
   ) {}
 
   static async open(setup: SetupName, profileFolder?: string): Promise<Arena> {
-    const zookeeper = await startZookeeper(SETUPS[setup].zookeeper);
+    const { zookeeper: options, isSecure }: Setup = SETUPS[setup];
+    const authority = isSecure ? new Authority() : undefined;
+    const zookeeper = await (authority
+      ? startSecureZookeeper({ ...options, identity: authority.issueForLoopback(), clientCa: authority.ca })
+      : startZookeeper(options));
     const leader = await zookeeper.leader();
     const leaderLast = [...zookeeper.servers.filter((server) => server !== leader), leader];
     const ports = leaderLast.map(({ port }) => port);
-    return new Arena(setup, zookeeper, ports, profileFolder);
+    return new Arena(setup, zookeeper, ports, profileFolder, authority);
   }
 
   async zookeeperAddress(processIndex: number = 0): Promise<string> {
     return `127.0.0.1:${this.hasLinks ? (await this.link(processIndex)).port : this.serverPort(processIndex)}`;
+  }
+
+  /** For `lockModule`, with a new client certificate. */
+  secureAddress(): string {
+    const { authority, zookeeper } = this;
+    if (!authority || !('securePort' in zookeeper)) throw new Error(`The setup "${this.setup}" has no TLS port`);
+    const file = join(mkdtempSync(join(this.scratchFolder, 'tls-')), 'options.json');
+    writeFileSync(file, JSON.stringify({ ca: authority.ca, ...authority.issue('bench') }));
+    return `127.0.0.1:${String(zookeeper.securePort)}?tls=${file}`;
   }
 
   /** Sets the milliseconds that the link adds to a round trip, for every contestant's nth process. */
@@ -52,7 +68,7 @@ export class Arena {
 
   /** A worker outside the pools. */
   async startWorker(family: Family, processIndex: number): Promise<Worker> {
-    const address = await (usesRedis(family) ? this.redisUrl() : this.zookeeperAddress(processIndex));
+    const address = await this.addressFor(family, processIndex);
     const worker = new Worker(family, address, this.scratchFolder, this.profileFolder);
     this.janitor.watch(worker.process);
     await worker.ready;
@@ -69,6 +85,11 @@ export class Arena {
     await this.zookeeper.stop();
     for (const link of this.links.values()) (await link).close();
     for (const cleanUp of this.cleanUps) await cleanUp();
+  }
+
+  private async addressFor(family: Family, processIndex: number): Promise<string> {
+    if (family === 'ours-tls') return this.secureAddress();
+    return usesRedis(family) ? this.redisUrl() : this.zookeeperAddress(processIndex);
   }
 
   private get hasLinks(): boolean {

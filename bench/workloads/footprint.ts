@@ -6,7 +6,7 @@ import type { Figures } from '../figures';
 import type { LoadName } from '../probes/scaling';
 import { scaled, type Workload } from './workload';
 
-async function probe(program: 'boot' | 'scaling', ...args: string[]): Promise<Figures> {
+export async function probe(program: 'boot' | 'scaling', ...args: string[]): Promise<Figures> {
   const file = join(__dirname, '../probes', `${program}.js`);
   const { stdout } = await promisify(execFile)(process.execPath, ['--expose-gc', file, ...args]);
   return JSON.parse(stdout) as Figures;

@@ -5,6 +5,7 @@ import { LOOPBACK } from './loopback';
 import { NETWORK_RACES, NETWORK_WAITS, ROUND_TRIPS } from './network';
 import { SAMPLE_APP } from './sample-app';
 import { TAKEOVER } from './takeover';
+import { TLS } from './tls';
 import type { Workload } from './workload';
 
 export const WORKLOADS: Workload[] = [
@@ -18,4 +19,5 @@ export const WORKLOADS: Workload[] = [
   // Last in its setup, because its scheduled job takes locks for as long as it runs.
   SAMPLE_APP,
   FOLDERS,
+  ...TLS,
 ];

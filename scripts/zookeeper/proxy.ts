@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import { createServer, Socket, type AddressInfo } from 'node:net';
+import { createSecureContext, type SecureContext, TLSSocket } from 'node:tls';
+import type { Identity } from './certificates';
 import { DelayLine } from './delay-line';
 import {
   idleRequest,
@@ -28,9 +30,12 @@ interface Link {
   unanswered: Map<number, { operation: Operation; trap?: Trap; isThrottled: boolean }>;
 }
 
-/** Starts a loopback proxy to one ZooKeeper server, which counts requests and injects network faults. */
-export async function startProxy(targetPort: number): Promise<Proxy> {
-  const proxy = new Proxy(targetPort);
+/**
+ * Starts a loopback proxy to one ZooKeeper server, which counts requests and injects network faults.
+ * @param identity With this, clients must speak TLS. It ends here, so that the proxy can read their requests.
+ */
+export async function startProxy(targetPort: number, identity?: Identity): Promise<Proxy> {
+  const proxy = new Proxy(targetPort, identity && createSecureContext(identity));
   await proxy.listen();
   return proxy;
 }
@@ -53,7 +58,10 @@ export class Proxy {
   // Half-open, or Node would answer a FIN from inside a black hole.
   private readonly listener = createServer({ allowHalfOpen: true, noDelay: true }, (client) => this.accept(client));
 
-  constructor(private readonly targetPort: number) {}
+  constructor(
+    private readonly targetPort: number,
+    private readonly secureContext?: SecureContext,
+  ) {}
 
   async listen(): Promise<void> {
     await once(this.listener.listen(0, '127.0.0.1'), 'listening');
@@ -102,11 +110,13 @@ export class Proxy {
     await new Promise((closed) => this.listener.close(closed));
   }
 
-  private accept(client: Socket): void {
+  private accept(socket: Socket): void {
     if (this.state === 'refusing') {
-      client.resetAndDestroy();
+      socket.resetAndDestroy();
       return;
     }
+    const { secureContext } = this;
+    const client = secureContext ? new TLSSocket(socket, { isServer: true, secureContext }) : socket;
     const link: Link = { client, server: new Socket({ allowHalfOpen: true }).setNoDelay(), unanswered: new Map() };
     this.links.add(link);
     this.whenOpen(link, () => link.server.connect(this.targetPort, '127.0.0.1'));

@@ -36,6 +36,10 @@ export async function startSecureZookeeper(options: SecureOptions): Promise<Ense
   const jvmArgs = [...(process.env.ZOOKEEPER_HOME ? [] : [DEBIAN_NETTY]), ...(options.jvmArgs ?? [])];
   const ensemble = await startZookeeper({ ...options, config, jvmArgs });
   const stopServers = ensemble.stop.bind(ensemble);
-  const stop = (): Promise<void> => stopServers().finally(cleanUp).finally(ports.release);
+  const stop = async (): Promise<void> => {
+    await stopServers();
+    cleanUp();
+    ports.release();
+  };
   return Object.assign(ensemble, { securePort: ports.first, stop });
 }
