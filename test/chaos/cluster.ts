@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import type { ZookeeperLockModuleOptions } from 'nestjs-zookeeper-lock';
+import { Authority } from '../../scripts/zookeeper/certificates';
 import { type Ensemble, startZookeeper } from '../../scripts/zookeeper/launcher';
 import { startProxy } from '../../scripts/zookeeper/proxy';
 import { CounterStore } from './counter-store';
@@ -12,6 +13,8 @@ export interface ClusterPlan {
   isStock: boolean;
   sessionTimeout: number;
   hasAuth: boolean;
+  /** Replicas reach their proxies over TLS, but for those of the released build, which has none. */
+  hasTls: boolean;
   /** Has the servers themselves throttle, all the time. */
   isThrottling: boolean;
   /** How many replicas run the released build. */
@@ -41,7 +44,7 @@ export class Cluster {
   readonly jobs: Job[];
   readonly recorder: Recorder;
   readonly store = new CounterStore((fact) => this.recorder.record(fact));
-  /** Of every replica, but for `connect`. */
+  /** Of every replica, but for `connect` and `tls`. */
   readonly options: ZookeeperLockModuleOptions;
 
   private constructor(
@@ -75,10 +78,13 @@ export class Cluster {
       jvmArgs: ['-XX:TieredStopAtLevel=1', REJOIN_BY_SNAPSHOT, ...(plan.isThrottling ? THROTTLING : [])],
     });
     const cluster = new Cluster(ensemble, sessionTimeout, tickTime, plan);
-    const { replicas, recorder, store, options, jobs } = cluster;
+    const { replicas, recorder, store, jobs } = cluster;
+    const authority = plan.hasTls ? new Authority() : undefined;
     for (const [letter, latency] of Object.entries(LATENCIES)) {
-      const proxies = await Promise.all(ensemble.servers.map(({ port }) => startProxy(port)));
       const isReleased = replicas.length < plan.released;
+      const identity = isReleased ? undefined : authority?.issueForLoopback();
+      const proxies = await Promise.all(ensemble.servers.map(({ port }) => startProxy(port, identity)));
+      const options = { ...cluster.options, tls: identity && { ca: authority!.ca } };
       const { folder } = plan;
       replicas.push(new Replica(letter, proxies, { folder, recorder, store, options, jobs, latency, isReleased }));
     }

@@ -22,6 +22,7 @@ async function main(): Promise<void> {
     released: 0,
     stock: false as boolean,
     throttling: false as boolean,
+    tls: false as boolean,
   });
   const {
     seed,
@@ -31,6 +32,7 @@ async function main(): Promise<void> {
     released,
     stock: isStock,
     throttling: isThrottling,
+    tls: hasTls,
     'session-timeout': sessionTimeout,
   } = given;
   if (released > MAX_RELEASED) throw new RangeError(`--released takes at most ${MAX_RELEASED}`);
@@ -48,6 +50,7 @@ async function main(): Promise<void> {
     isStock,
     isThrottling,
     hasAuth,
+    hasTls,
     released,
     jobs,
     folder,
