@@ -6,7 +6,7 @@ export interface TreeSession {
   onWatch(path: string, change: Change): void;
 }
 
-interface Znode extends Omit<Stat, 'owner' | 'ownerId' | 'numChildren'> {
+interface Znode extends Omit<Stat, 'owner' | 'ownerId' | 'numChildren' | 'aclVersion'> {
   data: string;
   kind: NodeKind;
   owner?: TreeSession;
@@ -40,8 +40,9 @@ export class MemoryTree {
         return { code: Code.Ok };
       case 'children':
         return { code: Code.Ok, children: [...node.children], stat: statOf(node, session) };
-      case 'protect':
-        return { code: Code.Ok };
+      case 'getAcl':
+      case 'setAcl':
+        return { code: Code.Unimplemented };
     }
   }
 
@@ -97,6 +98,7 @@ function statOf(node: Znode, session: TreeSession): Stat {
     ctime,
     mtime,
     version,
+    aclVersion: 0,
     numChildren: node.children.size,
     owner,
     ownerId: node.owner?.id ?? '0',

@@ -64,7 +64,7 @@ export class ChildClient implements Client {
   private spawn(): void {
     let child: ChildProcess;
     try {
-      child = fork(join(__dirname, 'child', 'main.js'), [], {
+      child = fork(join(__dirname, 'child', 'main.js'), this.settings.isSideSession ? ['side-session'] : [], {
         // The application's debugger port and preloaded agents are not for the child.
         // A small young generation keeps its memory down under load.
         execArgv: ['--max-semi-space-size=4'],

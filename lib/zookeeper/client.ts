@@ -84,14 +84,25 @@ export enum NodeKind {
 
 export const ANY_VERSION = -1;
 
+export interface AclEntry {
+  perms: number;
+  scheme: string;
+  id: string;
+}
+
+export type Acl = AclEntry[];
+
+export const ALL_RIGHTS = 31;
+
 export type Request =
   | [op: 'create', path: string, data: string, kind: NodeKind]
   | [op: 'delete', path: string]
   | [op: 'get', path: string, watch: boolean]
   | [op: 'set', path: string, data: string, version: number]
   | [op: 'children', path: string]
-  // Restricts the node to clients with this session's credentials.
-  | [op: 'protect', path: string];
+  | [op: 'setAcl', path: string, acl: Acl, aclVersion: number]
+  // Only through `AclReader`: any failure crashes the addon.
+  | [op: 'getAcl', path: string];
 
 /**
  * A write that always fails with `NoNode`, as nobody can create its node. A server that is cut off from its ensemble
@@ -109,6 +120,7 @@ export interface Stat {
   ctime: number;
   mtime: number;
   version: number;
+  aclVersion: number;
   /** Which session an ephemeral node belongs to; `none` for a node of any other kind. */
   owner: 'us' | 'other' | 'none';
   /** Tells one owner from another. */
@@ -126,6 +138,7 @@ export interface Reply {
   /** For a listing, that of the folder at the same moment. */
   stat?: Stat;
   children?: string[];
+  acl?: Acl;
 }
 
 /** One ZooKeeper session. Requests are carried out in the order in which they were sent. */
@@ -165,13 +178,18 @@ export interface ClientSettings {
   credentials?: () => string;
   /** A function for the same reason. */
   tls?: () => TlsSettings;
+  /** Holds no locks. Its process says so in its arguments. */
+  isSideSession?: boolean;
 }
 
 export type ClientFactory = (settings: ClientSettings, listener: ClientListener) => Client;
 
 export class ZnodeError extends Error {
   constructor(code: Code, path: string) {
-    const hint = code === Code.NoAuth ? ': the credentials in the "auth" option are wrong or missing' : '';
+    const hint =
+      code === Code.NoAuth
+        ? ': the credentials in the "auth" option are wrong or missing, or its ACL leaves us out'
+        : '';
     super(`ZooKeeper answered ${nameOf(code)} for ${path}${hint}`);
   }
 }

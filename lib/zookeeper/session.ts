@@ -21,23 +21,28 @@ const MAX_RETRY_PAUSE = 500;
 /** One ZooKeeper session as the lock sees it. Once ended, it stays ended, so no request reaches a later session. */
 export class Session implements ClientListener {
   readonly lease = new Lease((reason) => this.report(reason));
+  readonly hasPassword: boolean;
+  /** It has a password or a client certificate, which an ACL could name. */
   readonly hasAuth: boolean;
   /** The latest word on the connection, for logs and errors. */
   detail = 'not connected yet';
   private phase: 'disconnected' | 'connected' | 'ended' = 'disconnected';
   private replies = 0;
   private readonly client: Client;
+  private side?: Session;
   private readonly watchers = new Map<string, Set<(change: Change) => void>>();
   private awaitingConnection: (() => void)[] = [];
   private readonly awaitingAdmission: { resolve(): void; reject(error: Error): void }[] = [];
 
   constructor(
-    createClient: ClientFactory,
-    settings: ClientSettings,
+    private readonly createClient: ClientFactory,
+    private readonly settings: ClientSettings,
     private readonly onChange: () => void,
     readonly warn: (message: string) => void,
   ) {
-    this.hasAuth = settings.credentials !== undefined;
+    const tls = settings.tls?.();
+    this.hasPassword = settings.credentials !== undefined;
+    this.hasAuth = this.hasPassword || Boolean(tls?.cert ?? tls?.pfx);
     this.client = createClient(settings, this);
   }
 
@@ -94,7 +99,9 @@ export class Session implements ClientListener {
     let silentChecks = 0;
     let checks = 0;
     const timer = setInterval(() => {
-      silentChecks = replies === this.replies ? silentChecks + 1 : 0;
+      // While a side session is at work, we may have asked nothing.
+      const isSilent = replies === this.replies && (this.side?.ended ?? true);
+      silentChecks = isSilent ? silentChecks + 1 : 0;
       replies = this.replies;
       if (this.isReachable && silentChecks < SILENT_CHECKS_ALLOWED && ++checks < CHECKS_ALLOWED) return;
       clearInterval(timer);
@@ -120,9 +127,15 @@ export class Session implements ClientListener {
     });
   }
 
-  close(reason: string): Promise<void> {
+  /** Another session with the same settings. It is closed with this one, or when the next is opened. */
+  openSideSession(): Session {
+    void this.side?.close('replaced');
+    return (this.side = new Session(this.createClient, { ...this.settings, isSideSession: true }, () => {}, this.warn));
+  }
+
+  async close(reason: string): Promise<void> {
     this.onEnded(reason);
-    return this.client.close();
+    await Promise.all([this.client.close(), this.side?.close(reason)]);
   }
 
   onReply(): void {

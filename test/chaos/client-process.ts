@@ -6,8 +6,11 @@ export function followClientProcess(onChange: (pid: number | undefined, signal?:
   let latest: ChildProcess | undefined;
   subscribe('child_process', (message) => {
     const { process: child } = message as { process: ChildProcess };
-    latest = child;
-    child.once('spawn', () => onChange(child.pid));
+    child.once('spawn', () => {
+      if (child.spawnargs.includes('side-session')) return;
+      latest = child;
+      onChange(child.pid);
+    });
     child.once('exit', (_code, signal) => latest === child && onChange(undefined, signal));
   });
 }

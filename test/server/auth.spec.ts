@@ -18,6 +18,7 @@ it('keeps a client without the credentials from creating or deleting locks and e
   const held = [await locks.acquire('a'), await locks.acquire('q', { fair: true })];
   await locks.acquire('a', { rootPath: '/per/call' });
   const entry = (await locks.inspect('q')).holders[0]!.node;
+  await expect.poll(async () => (await outsider.get('/locks/q')).code).toBe(Code.NoAuth);
   const replies = await Promise.all([
     outsider.create('/locks/b'),
     outsider.create('/locks/q/x-lock-', NodeKind.EphemeralSequential),
@@ -110,7 +111,7 @@ it('waits for a node that it may not read', async () => {
   const { locks } = await startApp({ connect: zookeeper().connect, rootPath: '/open' });
   const other = await startOutsider(zookeeper().connect, auth);
   await other.create('/open/a');
-  await other.send(['protect', '/open/a']);
+  await other.setAcl('/open/a', 'auth::cdrwa');
   const waiting = locks.withLock('a', () => 1);
   expect(await locks.tryAcquire('a')).toBeNull();
   await other.delete('/open/a');

@@ -1,6 +1,6 @@
+import { Access } from '../../zookeeper/access/access';
 import { type Code, NodeKind, type Reply } from '../../zookeeper/client';
 import { monotonicNow } from '../../zookeeper/clock';
-import { protect } from '../../zookeeper/folders';
 import type { Session } from '../../zookeeper/session';
 import { FOLDER_DATA } from '../format/layout';
 
@@ -31,8 +31,11 @@ export class Folder {
   /** Persistent, because only then can the `Sweeper` remove it safely. */
   async create(session: Session): Promise<Code> {
     const creating = session.send(['create', this.path, FOLDER_DATA, NodeKind.Persistent]);
-    // A failure shows in the requests that follow.
-    await protect(session, this.path).catch(() => {});
+    // No caller waits for the ACL. A failure shows in the requests that follow.
+    if (session.hasAuth)
+      Access.of(session)
+        .inheritIfMarked(this.path, FOLDER_DATA)
+        .catch(() => {});
     return (await creating).code;
   }
 

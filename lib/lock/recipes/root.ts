@@ -1,13 +1,14 @@
+import { Access } from '../../zookeeper/access/access';
 import { Code, expectOk, NodeKind } from '../../zookeeper/client';
-import { createFolder, protect } from '../../zookeeper/folders';
+import { createRoot, protect } from '../../zookeeper/folders';
 import type { Session } from '../../zookeeper/session';
 import { ticksPath } from '../format/layout';
 
 /** Creates the root if it is missing, and throws if this session may not use it. */
 export async function prepareRoot(session: Session, root: string): Promise<void> {
-  await createFolder(session, root);
+  await createRoot(session, root);
   if (!session.hasAuth) return void expectOk(await session.persist(['get', root, false]), root, Code.NoNode);
-  await protect(session, root);
+  await Access.of(session).claim(root);
   // Digest auth accepts any password, so a write is the only test of it. This folder also pins the root: an empty one
   // could be deleted, and made anew with no ACL, by anyone with rights on its parent.
   const pin = ticksPath(root);

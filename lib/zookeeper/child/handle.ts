@@ -1,11 +1,18 @@
 import { ANY_VERSION, type Change, Code, NodeKind, type Reply, type Request, type Stat } from '../client';
 import type { SessionKey, StartMessage } from './messages';
 
-interface NativeStat extends Omit<Stat, 'ctime' | 'mtime' | 'owner' | 'ownerId'> {
+interface NativeStat extends Omit<Stat, 'ctime' | 'mtime' | 'owner' | 'ownerId' | 'aclVersion'> {
+  aversion: number;
   ctime: Date;
   mtime: Date;
   ephemeralOwner: string;
   createdInThisSession: boolean;
+}
+
+interface NativeAclEntry {
+  perms: number;
+  scheme: string;
+  auth: string;
 }
 
 type Callback<Results extends unknown[] = []> = (code: number, text: string, ...results: Results) => void;
@@ -26,6 +33,7 @@ interface Native {
   a_get(path: string, watch: boolean, done: Callback<[NativeStat | null, Buffer | null]>): number;
   a_set(path: string, data: string, version: number, done: Callback<[NativeStat | null]>): number;
   a_get_children2(path: string, watch: boolean, done: Callback<[string[] | null, NativeStat | null]>): number;
+  a_get_acl(path: string, done: Callback<[NativeAclEntry[], NativeStat]>): number;
   a_set_acl(path: string, version: number, acl: object[], done: Callback): number;
 }
 
@@ -40,7 +48,6 @@ export interface HandleListener {
 
 const CLOSED = 0;
 const CONNECTED = 3;
-const CREATOR_ONLY = [{ perm: 31, scheme: 'auth', auth: '' }];
 const CONNECTION_CODES = new Set([
   Code.RuntimeInconsistency,
   Code.OperationTimeout,
@@ -140,8 +147,18 @@ export class Handle {
         return native.a_get_children2(request[1], false, (code, _text, children, stat) =>
           code === 0 && stat ? done({ code, stat: toStat(stat), children: children ?? [] }) : onCode(code),
         );
-      case 'protect':
-        return native.a_set_acl(request[1], ANY_VERSION, CREATOR_ONLY, onCode);
+      case 'getAcl':
+        return native.a_get_acl(request[1], (code, _text, entries, stat) =>
+          done({
+            code,
+            stat: toStat(stat),
+            acl: entries.map(({ perms, scheme, auth }) => ({ perms, scheme, id: auth })),
+          }),
+        );
+      case 'setAcl': {
+        const entries = request[2].map(({ perms, scheme, id }) => ({ perm: perms, scheme, auth: id }));
+        return native.a_set_acl(request[1], request[3], entries, onCode);
+      }
     }
   }
 
@@ -163,7 +180,18 @@ function toCode(code: number): Code {
 }
 
 function toStat(stat: NativeStat): Stat {
-  const { czxid, mzxid, pzxid, ctime, mtime, version, numChildren, ephemeralOwner: ownerId } = stat;
+  const {
+    czxid,
+    mzxid,
+    pzxid,
+    ctime,
+    mtime,
+    version,
+    aversion: aclVersion,
+    numChildren,
+    ephemeralOwner: ownerId,
+  } = stat;
   const owner = ownerId === '0' ? 'none' : stat.createdInThisSession ? 'us' : 'other';
-  return { czxid, mzxid, pzxid, ctime: ctime.getTime(), mtime: mtime.getTime(), version, numChildren, owner, ownerId };
+  const times = { ctime: ctime.getTime(), mtime: mtime.getTime() };
+  return { czxid, mzxid, pzxid, ...times, version, aclVersion, numChildren, owner, ownerId };
 }

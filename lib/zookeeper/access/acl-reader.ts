@@ -1,0 +1,61 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { type AclEntry, ALL_RIGHTS, Code, HEARTBEAT, isInconclusive, NodeKind, type Reply } from '../client';
+import type { Session } from '../session';
+
+const LINGER = 1000;
+const RETRY_PAUSE = 100;
+
+/**
+ * The addon crashes when a read of an ACL fails in any way, even by a lost connection. So ACLs are read by a
+ * short-lived side session, in a process of its own, whose crash costs no lock.
+ */
+export class AclReader {
+  private side?: Session;
+  private users = 0;
+  private lingerTimer?: NodeJS.Timeout;
+
+  constructor(private readonly session: Session) {}
+
+  read(path: string): Promise<Reply> {
+    return this.ask((side) => readAcl(side, path));
+  }
+
+  /**
+   * Our digest entry, as the server writes it for a scratch node in this folder. Hashing the password ourselves would
+   * lock us out of the root for good on a server with another `digestAlg`.
+   */
+  async findOwnEntry(folder: string): Promise<AclEntry | undefined> {
+    const { acl } = await this.ask(async (side) => {
+      const created = await side.persist(['create', `${folder}/.acl-`, '', NodeKind.EphemeralSequential]);
+      if (!created.path) return created;
+      await side.persist(['setAcl', created.path, [{ perms: ALL_RIGHTS, scheme: 'auth', id: '' }], 0]);
+      const reply = await readAcl(side, created.path);
+      await side.persist(['delete', created.path]);
+      return reply;
+    });
+    // "auth" also stands for our client certificate, which would let a wrong password in.
+    return acl?.find(({ scheme }) => scheme === 'digest');
+  }
+
+  private async ask(question: (side: Session) => Promise<Reply>): Promise<Reply> {
+    clearTimeout(this.lingerTimer);
+    this.users++;
+    try {
+      while (!this.session.ended) {
+        if (!this.side || this.side.ended) this.side = this.session.openSideSession();
+        const reply = await question(this.side);
+        if (!isInconclusive(reply.code) && reply.code !== Code.SessionEnded) return reply;
+        if (!this.session.ended) await delay(RETRY_PAUSE);
+      }
+      return { code: Code.SessionEnded };
+    } finally {
+      if (--this.users === 0) this.lingerTimer = setTimeout(() => void this.side?.close('done'), LINGER).unref();
+    }
+  }
+}
+
+async function readAcl(side: Session, path: string): Promise<Reply> {
+  // The heartbeat makes its server catch up with that of the main session. The read spares us most crashes.
+  const [, found] = await Promise.all([side.persist(HEARTBEAT), side.persist(['get', path, false])]);
+  return found.code === Code.Ok ? side.send(['getAcl', path]) : found;
+}
