@@ -17,10 +17,9 @@ import { GRACE } from './timetable';
 
 /** Replicas with skewed clocks fire different ticks at the same moment, and a short run must not cost one of them. */
 const WAIT_FOR_SHORT_RUN = 250;
-const NOT_SHORT = new Error('the lock did not come free at once');
 
-/** `reran`: the lock went to an interrupted run of an earlier tick, so this tick needs another turn. */
-type Result = Skip | 'ran' | 'reran' | 'notGranted';
+/** `again`: this tick needs another try, as the lock did not come, or went to an interrupted run of an earlier tick. */
+type Result = Skip | 'ran' | 'again';
 
 /** Takes one firing of a job to the lock. Of all replicas that fire a tick, one gets to run it. */
 export class Firing implements GrantedFiring {
@@ -65,45 +64,52 @@ export class Firing implements GrantedFiring {
   private async runUnlessSkipped(): Promise<Skip | undefined> {
     const { services } = this.job;
     const locker = await services.locker();
-    for (let isFirstTry = true; ;) {
-      const result = await services.slots.use((leaveSlot) => this.tryForLock(locker, isFirstTry, leaveSlot));
-      if (typeof result === 'object') return result;
-      if (result === 'ran') return undefined;
-      isFirstTry = result === 'reran';
+    for (;;) {
+      const result = await services.slots.use((leaveSlot) => this.tryForLock(locker, leaveSlot));
+      if (result !== 'again') return result === 'ran' ? undefined : result;
     }
   }
 
-  /** The first try is short and keeps its slot. Only if no run of this job is in the way does a longer one follow. */
-  private async tryForLock(locker: Locker, isFirstTry: boolean, leaveSlot: () => void): Promise<Result> {
+  private async tryForLock(locker: Locker, leaveSlot: () => void): Promise<Result> {
     const { call } = this.store;
     const { shutdownSignal } = this.job.services;
     if (shutdownSignal.aborted) return SHUTTING_DOWN;
     const seen = await this.peek(locker);
-    if (seen === ALREADY_RUN || (typeof seen === 'object' && !isFirstTry)) return seen;
-    if (!isFirstTry) leaveSlot();
+    if (seen === ALREADY_RUN) return seen;
 
     const patience = (this.purpose === 'tick' ? this.job.definition.options.waitTimeout : undefined) ?? Infinity;
     const waitTimeout = seen === 'unknown' ? call.waitTimeout : patience;
-    const { signal, dispose } = combine([shutdownSignal, call.signal], isFirstTry ? WAIT_FOR_SHORT_RUN : undefined);
+    const wait = new AbortController();
+    const stopListening = abortWith([shutdownSignal, call.signal], wait);
+    let verdict: Result | undefined;
+    // Beside the wait and not after it, which would throw away a request for a free lock that is merely slow.
+    const peekAgain = async (): Promise<void> => {
+      const latest = await this.peek(locker);
+      leaveSlot();
+      if (typeof latest === 'object') verdict = latest;
+      else if (latest === 'unknown' && seen !== 'unknown') verdict = 'again';
+      if (verdict) wait.abort();
+    };
+    const timer = setTimeout(() => void peekAgain().catch((error) => wait.abort(error)), WAIT_FOR_SHORT_RUN);
     let wasGranted = false;
     try {
-      return await locker.run({ ...call, waitTimeout, signal }, (lock) => {
+      return await locker.run({ ...call, waitTimeout, signal: wait.signal }, (lock) => {
         wasGranted = true;
-        dispose();
+        clearTimeout(timer);
         return this.runUnder(locker, lock, leaveSlot);
       });
     } catch (error) {
       if (this.phase === 'rerunning') {
         this.job.reporter.failed(nameOf(call), error);
-        return 'reran';
+        return 'again';
       }
       if (wasGranted) throw error;
-      const isTimeout = error instanceof LockTimeoutError;
-      if (isTimeout && patience < Infinity) return lockTaken(patience);
-      if (isTimeout || error === NOT_SHORT) return 'notGranted';
+      if (verdict) return verdict;
+      if (error instanceof LockTimeoutError) return patience < Infinity ? lockTaken(patience) : 'again';
       throw error;
     } finally {
-      dispose();
+      clearTimeout(timer);
+      stopListening();
       if (this.phase === 'rerunning') this.phase = 'waiting';
       else if (this.phase === 'running') this.job.services.pruner.pruneIfDue(call);
     }
@@ -118,7 +124,7 @@ export class Firing implements GrantedFiring {
       this.phase = isOwn ? 'running' : 'rerunning';
       return this.work(lock);
     });
-    return isOwn ? 'ran' : 'reran';
+    return isOwn ? 'ran' : 'again';
   }
 
   /** A look without the lock. It decides only whether, and for how long, to wait for it. */
@@ -158,17 +164,12 @@ export class Firing implements GrantedFiring {
   }
 }
 
-/** `AbortSignal.any` would leave something on the shutdown signal for every tick. */
-function combine(
-  signals: (AbortSignal | undefined)[],
-  timeLimit?: number,
-): { signal: AbortSignal; dispose: () => void } {
-  const controller = new AbortController();
-  const timer = timeLimit === undefined ? undefined : setTimeout(() => controller.abort(NOT_SHORT), timeLimit);
-  const undo = [() => clearTimeout(timer)];
+/** `AbortSignal.any` would leave something on the shutdown signal for every tick. Returns a function that undoes it. */
+function abortWith(signals: (AbortSignal | undefined)[], controller: AbortController): () => void {
+  const undo: (() => void)[] = [];
   for (const signal of signals) {
     if (signal?.aborted) controller.abort(signal.reason);
     else if (signal) undo.push(onAbort(signal, () => controller.abort(signal.reason)));
   }
-  return { signal: controller.signal, dispose: () => undo.forEach((step) => step()) };
+  return () => undo.forEach((step) => step());
 }

@@ -10,6 +10,7 @@ import type { Session } from '../zookeeper/session';
 import { Wakeup } from '../zookeeper/wakeup';
 import { type Channel, heldSince, NoAnswerError, unlockedChannel } from './channel';
 import type { JobContext, Purpose } from './definition';
+import type { History } from './history';
 import type { Reading, RecordStore } from './record-store';
 import type { Schedule } from './schedule';
 import { type Skip, stillRunning, stillWaiting } from './skips';
@@ -127,10 +128,10 @@ export class Monitor {
     if (holder) {
       this.watch(channel.session, holder.node);
       const heldAt = await heldSince(channel, holder, true);
-      if (heldAt) return this.noteUnfiredTick(stillRunning(history, heldAt, clock.serverTime()));
+      if (heldAt) return this.noteUnfiredTick(history, stillRunning(history, heldAt, clock.serverTime()));
     }
     const waitedFor = this.waitTime();
-    if (waitedFor !== undefined) this.noteUnfiredTick(stillWaiting(waitedFor));
+    if (waitedFor !== undefined) this.noteUnfiredTick(history, stillWaiting(waitedFor));
 
     const now = clock.now(timetable);
     history.noteHolderGone(clock.serverTime());
@@ -163,12 +164,12 @@ export class Monitor {
    * With `waitForCompletion`, `cron` fires nothing while a firing is stuck, so no later one would tell of that. Returns
    * the time until the next tick is overdue.
    */
-  private noteUnfiredTick(skip: Skip): number {
+  private noteUnfiredTick(history: History, skip: Skip): number {
     const { schedule, store } = this.target!;
     const timetable = schedule.timetable();
     if (!timetable.followsLocalClock || schedule.state() !== 'active') return Infinity;
     const overdue = this.job.services.clock.localTime() - GRACE;
-    if (timetable.nextDue(this.firedUntil) <= overdue) {
+    if (timetable.nextDue(this.firedUntil) <= overdue && !history.hasRun(overdue, overdue)) {
       this.firedUntil = overdue;
       this.job.reporter.skipped(nameOf(store.call), timetable.tickOf(overdue), skip, true);
     }

@@ -253,6 +253,16 @@ it.each([{}, { waitForCompletion: true }])(
   },
 );
 
+it('gives no warning on a replica that did not fire the tick that is running', async () => {
+  const { work, start } = cluster('*/6 * * * * *');
+  work.mockImplementation(() => new Promise((resolve) => setTimeout(resolve, 3000)));
+  const [idle, runner] = await Promise.all([start(), start()]);
+  idle.app.get(SchedulerRegistry).getCronJob('job').fireOnTick = async () => {};
+  const since = Date.now();
+  await expect.poll(() => eventsOf('tickSucceeded', runner).some(({ tick }) => +tick > since)).toBe(true);
+  expect(complaintsOf(idle, runner)).toEqual([]);
+});
+
 it("restricts a job's records to the credentials", async () => {
   const { start, options } = cluster(YEARLY);
   const auth = { username: 'shop', password: 'secret' };

@@ -93,6 +93,15 @@ it('deletes the records of jobs that are long gone, and no others', async () => 
     .toEqual(['gone but locked', 'old', 'new', 'yearly']);
 });
 
+it('asks only once for a free lock that is slow to come', async () => {
+  const proxy = await proxyTo(zookeeper());
+  const replica = await start({ ...freshOptions(), connect: proxy.connect });
+  proxy.latency = 300;
+  await replica.add('a', new CronJob(YEARLY, replica.locks.oncePerTick('a', Object))).fireOnTick();
+  await expect.poll(() => eventsOf('tickSucceeded', replica)).toHaveLength(1);
+  expect(eventsOf('cancelled', replica)).toEqual([]);
+});
+
 it('runs 5,000 jobs that are due in one second once each, with few requests in the way of others', async () => {
   const options = freshOptions();
   const proxy = await proxyTo(zookeeper());
