@@ -17,8 +17,9 @@ async function bootError(connect: string, options = {}) {
 
 /** What calls are told while nothing is certain. A boot that times out has the same words. */
 async function expectWordOf(connect: string, cause: string) {
-  const { locks } = await startApp({ connect, lazyConnect: true });
+  const { locks, logs } = await startApp({ connect, lazyConnect: true });
   await expect.poll(async () => (await failureOf(locks.acquire('a', { waitTimeout: 0 }))).detail).toContain(cause);
+  return logs;
 }
 
 it('says that SASL is not supported, also in the log of a lazy boot', async () => {
@@ -47,7 +48,8 @@ it('asks for "auth" where the server requires it', async () => {
 it('names "maxClientCnxns", and a port where nothing listens', async () => {
   const ensemble = await launch({ config: { maxClientCnxns: 1 }, stock: true });
   const { app } = await startApp({ connect: ensemble.connect });
-  await expectWordOf(ensemble.connect, 'more connections than "maxClientCnxns" allows');
+  const logs = await expectWordOf(ensemble.connect, 'more connections than "maxClientCnxns" allows');
+  expect(logs.join()).toContain('maxClientCnxns');
   await app.close();
   await ensemble.servers[0]!.kill();
   await expectWordOf(ensemble.connect, 'ECONNREFUSED');
