@@ -12,6 +12,8 @@ export type { LockEvent } from './runtime/event-stream';
 export type { LockInfo, Participant } from './lock/admin/inspection';
 export type { Lock } from './lock/lock';
 export { type LockName, lockName } from './lock/format/names';
+export type { JobEvent, SkipCause } from './jobs/events';
+export type { JobInfo, JobRun } from './jobs/job-list';
 export type { Leadership } from './jobs/leader';
 export { ZookeeperLockModule } from './zookeeper-lock.module';
 export type {

@@ -49,11 +49,6 @@ export class ZookeeperLockService
     this.events$ = events.events$;
   }
 
-  /** @internal */
-  get jobHost(): JobServices {
-    return this.jobServices;
-  }
-
   /**
    * Runs `work` under the lock and releases it afterwards.
    *

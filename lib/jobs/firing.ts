@@ -79,6 +79,8 @@ export class Firing implements GrantedFiring {
 
     const patience = (this.purpose === 'tick' ? this.job.definition.options.waitTimeout : undefined) ?? Infinity;
     const waitTimeout = seen === 'unknown' ? call.waitTimeout : patience;
+    // So short a wait runs out before we can tell a stuck lock from another replica's run of this very tick.
+    const isQuiet = waitTimeout < 2 * WAIT_FOR_SHORT_RUN;
     const wait = new AbortController();
     const stopListening = abortWith([shutdownSignal, call.signal], wait);
     let verdict: Result | undefined;
@@ -93,7 +95,7 @@ export class Firing implements GrantedFiring {
     const timer = setTimeout(() => void peekAgain().catch((error) => wait.abort(error)), WAIT_FOR_SHORT_RUN);
     let wasGranted = false;
     try {
-      return await locker.run({ ...call, waitTimeout, signal: wait.signal }, (lock) => {
+      return await locker.run({ ...call, waitTimeout, isQuiet, signal: wait.signal }, (lock) => {
         wasGranted = true;
         clearTimeout(timer);
         return this.runUnder(locker, lock, leaveSlot);

@@ -54,6 +54,7 @@ export class Leader implements Leadership {
       try {
         await campaign.runTerm(signal, async (lock) => {
           term = this.#lock = lock;
+          lock.markAsLeading();
           startedAt = performance.now();
           if (!signal.aborted) await serveTerm(campaign, lock);
         });

@@ -12,6 +12,8 @@ export interface Call {
   readonly waitTimeout: number;
   readonly retryInterval: number;
   readonly holdTimeout: number;
+  /** A timeout is no sign of trouble, and is not logged. */
+  readonly isQuiet?: boolean;
   readonly signal?: AbortSignal;
   /** `Class.method`, for a call through the decorator. */
   readonly method?: string;

@@ -17,6 +17,8 @@ import {
 } from './scheduler-bridge';
 import { encloseWrappers } from './wrappers';
 
+const boundServices = new WeakSet<ZookeeperLockService>();
+
 /** Makes locked `@Cron` and `@Interval` methods run once per tick, and fails the boot where one could not. */
 @Injectable()
 export class SchedulerBinder implements OnModuleInit, OnApplicationBootstrap {
@@ -30,7 +32,9 @@ export class SchedulerBinder implements OnModuleInit, OnApplicationBootstrap {
     @Inject(DiscoveryService) discovery: DiscoveryService,
     @Inject(ZookeeperLockService) private readonly service: ZookeeperLockService,
   ) {
-    this.providers = [...discovery.getProviders(), ...discovery.getControllers()];
+    // The testing module and a second forRoot each bring a binder, and two would wrap each job twice.
+    this.providers = boundServices.has(service) ? [] : [...discovery.getProviders(), ...discovery.getControllers()];
+    boundServices.add(service);
     interceptMounting(this.providers, (instance, key) => {
       this.explored.add(instance);
       // The scheduler keeps the method as it is now, with whatever an earlier module has wrapped around it.

@@ -1,11 +1,11 @@
 import type { Meter } from '@opentelemetry/api';
-import type { JobHost } from '../jobs/job-host';
+import type { JobServices } from '../jobs/job-services';
 import type { LockEvent } from '../runtime/event-stream';
 
 const OUTCOMES = { tickSucceeded: 'succeeded', tickFailed: 'failed', tickInterrupted: 'interrupted' };
 
 /** Only decorated methods are named. Jobs that are made at run time have no bound, and are only counted. */
-export function recordJobMetrics(meter: Meter, { declared }: JobHost): (event: LockEvent) => void {
+export function recordJobMetrics(meter: Meter, { declared }: JobServices): (event: LockEvent) => void {
   const skips = meter.createCounter('lock.ticks.skipped', { description: 'Scheduled ticks that this replica skipped' });
   const runs = meter.createCounter('lock.ticks.runs', { description: 'Runs of scheduled ticks that have ended' });
   const gaps = meter.createCounter('lock.ticks.gaps', { description: 'Stretches of ticks that no replica ran' });

@@ -14,12 +14,12 @@ const SCOPE = 'nestjs-zookeeper-lock';
 @Module({})
 export class ZookeeperLockTelemetryModule {
   // Not in onModuleInit, which would miss the first connection and the locks that other modules take as they start.
-  constructor(@Inject(ZookeeperLockService) { events$, jobHost, runtime }: ZookeeperLockService) {
+  constructor(@Inject(ZookeeperLockService) { events$, jobServices, runtime }: ZookeeperLockService) {
     const tracer = trace.getTracer(SCOPE);
     const meter = metrics.getMeter(SCOPE);
     runtime.events.startTrace = (lock) => traceHold(tracer, lock);
     events$.subscribe(recordSpans(tracer));
     events$.subscribe(recordMetrics(meter, runtime));
-    events$.subscribe(recordJobMetrics(meter, jobHost));
+    events$.subscribe(recordJobMetrics(meter, jobServices));
   }
 }

@@ -7,10 +7,10 @@ const DEFAULT_PORT = 2181;
 const MANGLINGS: [sign: RegExp, what: string][] = [
   [/["'`\p{Pi}\p{Pf}]/u, 'a quote'],
   [/[$%{}<>]|\(\(|@\w+@|__[A-Z_]+__|^~/, 'a variable that was not filled in'],
-  [/(?<![a-z\d])undefined(?![a-z\d])|(^|[/_.-])(null|None)(\/|$)|\/\//, 'the trace of a variable that was not set'],
+  [/(?<![a-z\d])undefined(?![a-z\d])|(^|[/_.-])(null|None)([/_.-]|$)|\/\//, 'the trace of a variable that was not set'],
   [/#/, 'a comment'],
   [/\\|^[a-z]:\//i, 'a backslash or a Windows drive'],
-  [/^[A-Z_]*=|^rootPath\s*[=:]|[,;]$|[[\]]/, 'a piece of the file that it was written in'],
+  [/^[A-Z_]*=|^(export +)?[\w.]*=\/|^rootPath\s*[=:]|[,;]$|[[\]]/, 'a piece of the file that it was written in'],
   [/\s\/|\/\s|[^\S ]|\p{Cf}/u, 'a stray space or an invisible character'],
 ];
 

@@ -30,7 +30,7 @@ describe('the benchmark', { timeout: 180_000 }, () => {
   it('runs every workload with our contestants, and writes a table for each', async () => {
     const names = WORKLOADS.map(({ name }) => name);
 
-    const { page } = await runBenchmark('--only', names.join(), '--contestants', 'service,decorator,fair');
+    const { page } = await runBenchmark('--only', names.join(), '--contestants', 'service,decorator,fair,tls');
 
     expect([...page.matchAll(/\(`(.+)`\):$/gm)].map(([, name]) => name)).toEqual(names);
   });

@@ -1,5 +1,8 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import { Injectable } from '@nestjs/common';
+import { Cron, ScheduleModule } from '@nestjs/schedule';
+import { DistributedLock } from 'nestjs-zookeeper-lock';
 import { expect, it } from 'vitest';
 import { failureOf, gate, proxyTo, startApp, times, useZookeeper } from '../support/fixtures';
 import { NodeKind, startOutsider } from '../support/outsider';
@@ -95,6 +98,27 @@ it('shows each side of a deadlock though only one side times out', async () => {
   expect(outcomes.map(({ status }) => status)).toEqual(['rejected', 'fulfilled']);
   expect(two.warnings()[0]).toMatch(/^warn Lock "B": .* It is held by .* pid \d+ .* The waiter holds "A"$/);
   expect(two.warnings()[1]).toMatch(/^warn Lock "A": .* It is held by .* pid \d+ .* The waiter holds "B"$/);
+});
+
+it("says nothing of a tick's brief wait for another replica's run, however short its waitTimeout", async () => {
+  @Injectable()
+  class Job {
+    @Cron('*/2 * * * * *')
+    @DistributedLock('job', { waitTimeout: 20 })
+    async run() {
+      await new Promise((resolve) => setTimeout(resolve, 400));
+    }
+  }
+  const proxy = await proxyTo(zookeeper());
+  const startOne = () =>
+    startApp({ connect: proxy.connect }, { imports: [ScheduleModule.forRoot()], providers: [Job] });
+  const replicas = [await startOne(), await startOne()];
+  // So that both look at the record before either has claimed the tick.
+  proxy.latency = 20;
+  const types = () => replicas.flatMap(({ events }) => events.map(({ type }) => type));
+  await expect.poll(() => types().filter((type) => type === 'tickSucceeded').length).toBeGreaterThan(1);
+  expect(replicas[1]!.logs.filter((line) => line.includes('timed out'))).toEqual([]);
+  expect(types()).toContain('timedOut');
 });
 
 it('lets another process in at holdTimeout, with a larger token', async () => {

@@ -129,7 +129,7 @@ export function startSimulation() {
     byHand,
     children: (path: string) => byHand(['children', path]).children ?? [],
     wait: (milliseconds: number) => vi.advanceTimersByTimeAsync(milliseconds),
-    async replica(roundTrip = 10, options: ZookeeperLockModuleOptions = {}) {
+    replica: async (roundTrip = 10, options: ZookeeperLockModuleOptions = {}) => {
       let link!: SimulatedLink;
       const createClient = (_: unknown, listener: ClientListener) =>
         (link = new SimulatedLink(tree, listener, roundTrip));

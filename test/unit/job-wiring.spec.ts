@@ -1,6 +1,6 @@
 import { Inject, Injectable, Module, type Provider } from '@nestjs/common';
 import { Cron, Interval, ScheduleModule, SchedulerRegistry, Timeout } from '@nestjs/schedule';
-import { currentLock, DistributedLock } from 'nestjs-zookeeper-lock';
+import { currentLock, DistributedLock, ZookeeperLockModule } from 'nestjs-zookeeper-lock';
 import { ZookeeperLockTestingModule } from 'nestjs-zookeeper-lock/testing';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { EMPTY, Observable } from 'rxjs';
@@ -19,6 +19,21 @@ async function fireAll({ app, events }: Awaited<ReturnType<typeof start>>) {
     await expect.poll(ended).toBe(round * jobs.length);
   }
 }
+
+it('runs a job once when forRoot is imported twice beside the testing module', async () => {
+  let runs = 0;
+  @Injectable()
+  class Job {
+    @Cron(YEARLY)
+    @DistributedLock('job')
+    async run() {
+      runs++;
+    }
+  }
+  const imports = [ScheduleModule.forRoot(), ZookeeperLockModule.forRoot(), ZookeeperLockModule.forRoot()];
+  await fireAll(await start([Job], imports));
+  expect(runs).toBe(1);
+});
 
 describe('which job is which', () => {
   const ran: string[] = [];

@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { Injectable, Logger } from '@nestjs/common';
 import { DistributedLock } from 'nestjs-zookeeper-lock';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { failureOf, gate, times } from '../support/fixtures';
+import { aborted, failureOf, gate, times } from '../support/fixtures';
 import { hang, pass, sleep, startOnFakeClock } from '../support/in-memory';
 
 const US = `${JSON.stringify(hostname())} pid ${process.pid}`;
@@ -141,6 +141,13 @@ describe("the holder's replica", () => {
     await locks.acquire('long', { waitTimeout: 100 });
     await pass(60_000);
     expect(warnings()).toEqual(['warn Lock "long": acquire() has held it for 5.0 s']);
+  });
+
+  it('says nothing of a leader', async () => {
+    const { locks, warnings } = await start();
+    const leadership = locks.lead('a', ({ signal }) => aborted(signal));
+    await pass(3_600_000);
+    expect([leadership.isLeader, warnings()]).toEqual([true, []]);
   });
 
   it('counts a hundred stuck holds by their method', async () => {

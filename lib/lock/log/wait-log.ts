@@ -45,7 +45,7 @@ export class WaitLog {
   }
 
   onTimeout(acquisition: Acquisition, site: Site, name: string, waitTime: number): void {
-    if (acquisition.call.waitTimeout === 0) return;
+    if (acquisition.call.waitTimeout === 0 || acquisition.call.isQuiet) return;
     if (!(acquisition.isEnclosed() ? this.nestedTimeouts : this.timeouts).admits(name)) return;
     void this.explain(acquisition, name, `${describeSite(site)} timed out after ${seconds(waitTime)}`);
   }

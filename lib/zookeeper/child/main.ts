@@ -42,8 +42,9 @@ function loadAddon(): Addon | undefined {
     return require('zookeeper') as Addon;
   } catch (error) {
     const advice =
-      'Install python3, make and g++, then run "npm rebuild zookeeper". If your package manager skips install ' +
-      'scripts, allow that of "zookeeper" first ("npm install-scripts approve zookeeper", "pnpm approve-builds")';
+      'Install python3, make and g++, then run "npm rebuild nestjs-zookeeper-lock". If your package manager skips ' +
+      'install scripts, allow that of this package first ("npm install-scripts approve nestjs-zookeeper-lock", or ' +
+      '"pnpm approve-builds" for it and not for "zookeeper")';
     const cause = (error as Error).message.trim().split('\n')[0];
     emit(['ended', `the native addon of the "zookeeper" package could not be loaded (${cause}). ${advice}`]);
     return undefined;

@@ -8,6 +8,6 @@ export class CatchAllFilter implements ExceptionFilter {
       .switchToHttp()
       .getResponse()
       .status(418)
-      .send({ ...error, caught: error.name });
+      .send(Object.assign({ caught: error.name }, error));
   }
 }

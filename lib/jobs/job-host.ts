@@ -1,1 +1,0 @@
-export type { JobServices as JobHost } from './job-services';
