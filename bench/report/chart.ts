@@ -5,6 +5,7 @@ import { formatNumber } from './format';
 
 const COLORS: Record<Family, string> = {
   ours: '#0072b2',
+  'ours-tls': '#56b4e9',
   curator: '#e69f00',
   bare: '#999999',
   'redis-semaphore': '#cc79a7',

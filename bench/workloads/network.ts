@@ -92,6 +92,8 @@ export const NETWORK_WAITS: Workload[] = [
     ...FAR,
     processes: 8,
     meanPause: 250,
+    // A new name is raced for until someone starves, which takes a few dozen calls at this rate.
+    leadIn: 3,
     stretch: 5,
   }),
   {

@@ -124,7 +124,7 @@ it('sheds an overload, so that calls settle on time and service resumes', async 
   const outcomes = await Promise.all(calls);
   const refusals = outcomes.flatMap(({ error }) => error ?? []);
   expect(refusals.filter((error) => !(error instanceof LockUnavailableError))).toEqual([]);
-  expect(String(refusals[0])).toContain('512 open requests');
+  expect((refusals[0] as Error).message).toContain('512 open requests');
   expect(outcomes.length - refusals.length).toBeGreaterThan(512);
   // Unshed, the last call would take ten seconds. The margin is for a busy machine.
   expect(Math.max(...outcomes.map(({ took }) => took))).toBeLessThan(4000);
