@@ -59,8 +59,10 @@ export class RecordStore {
     const request: Request =
       version === undefined ? ['create', path, data, NodeKind.Persistent] : ['set', path, data, version];
     // Also at each later write, as a replica may have died between creating the node and restricting it.
-    const [reply] = await Promise.all([channel.ask(request), version !== undefined && protect(channel.session, path)]);
-    if (version === undefined) await protect(channel.session, path);
+    // A failure to restrict it must not cost a tick that has been claimed.
+    const restrict = (): Promise<void> => protect(channel.session, path).catch(() => {});
+    const [reply] = await Promise.all([channel.ask(request), version !== undefined && restrict()]);
+    if (version === undefined) await restrict();
     const { code } = expectOk(reply, path, Code.BadVersion, Code.NodeExists, Code.NoNode);
     if (code === Code.NoNode) await createFolder(channel.session, ticksPath(this.call.root));
     return code === Code.Ok;

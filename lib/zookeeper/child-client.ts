@@ -46,6 +46,8 @@ export class ChildClient implements Client {
 
   close(): Promise<void> {
     return (this.closing ??= new Promise((resolve) => {
+      // Between a child's death and the next one's start, nobody would end the session.
+      if (!this.child && this.#key) this.spawn();
       const { child } = this;
       clearInterval(this.pingTimer);
       clearTimeout(this.respawnTimer);
@@ -67,7 +69,7 @@ export class ChildClient implements Client {
       child = fork(join(__dirname, 'child', 'main.js'), this.settings.isSideSession ? ['side-session'] : [], {
         // The application's debugger port and preloaded agents are not for the child.
         // A small young generation keeps its memory down under load.
-        execArgv: ['--max-semi-space-size=4'],
+        execArgv: ['--max-semi-space-size=4', ...trustFlags()],
         env: { ...process.env, NODE_OPTIONS: undefined },
         // A process group of its own keeps it out of reach of Ctrl-C. It exits when the IPC channel closes.
         detached: true,
@@ -146,4 +148,10 @@ export class ChildClient implements Client {
     for (const resolve of this.pending.values()) resolve({ code: Code.ConnectionLoss });
     this.pending.clear();
   }
+}
+
+/** Without these, the child would not trust the certificates that the application trusts. */
+function trustFlags(): string[] {
+  const flags = [...process.execArgv, ...(process.env.NODE_OPTIONS ?? '').split(/\s+/)];
+  return flags.filter((flag) => /^--(use-(openssl|system)-ca|openssl-legacy-provider)$/.test(flag));
 }

@@ -21,7 +21,9 @@ export function leaseNow(): number {
   // The uptime is slow to read. It can have jumped only if the wall clock has.
   const offset = Date.now() - now;
   if (Math.abs(offset - wallClockOffset) > MAX_CLOCK_SLIP) {
-    uptimeOffset = uptime() * 1e3 - now;
+    const seconds = uptime();
+    // Where /proc/uptime is hidden it comes in whole seconds, which would set the two processes' clocks apart.
+    if (seconds !== Math.floor((now + uptimeOffset) / 1e3)) uptimeOffset = seconds * 1e3 - now;
     // A pause between the readings would otherwise stay in the offset.
     wallClockOffset = monotonicNow() - now < MAX_CLOCK_SLIP ? offset : -Infinity;
   }

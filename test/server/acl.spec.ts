@@ -4,7 +4,7 @@ import { Interval, ScheduleModule } from '@nestjs/schedule';
 import { DistributedLock } from 'nestjs-zookeeper-lock';
 import { expect, it, onTestFinished } from 'vitest';
 import { startZookeeper } from '../../scripts/zookeeper/launcher';
-import { failureOf, proxyTo, startApp } from '../support/fixtures';
+import { failureOf, proxyTo, startApp, times } from '../support/fixtures';
 import { Code, NodeKind, startOutsider } from '../support/outsider';
 import { clientPidsOf, startReleasedReplica } from '../support/replica';
 import { ca, mutual, useSecureZookeeper } from '../support/secure';
@@ -142,4 +142,29 @@ it('keeps its locks when a read of an ACL loses its connection, and is left with
   await held.assertHeld();
   expect(states()).toEqual(['connected']);
   await expect.poll(() => clientPidsOf(process.pid)).toHaveLength(1);
+});
+
+it('lets two users without the right to read the ACL share a queue, as during a change of password', async () => {
+  const next = { username: 'shop2', password: 'hunter3' };
+  await createWithAcl(zookeeper().connect, '/rolling', [ADMINS, entryOf(auth, 'cdrw'), entryOf(next, 'cdrw')]);
+  await createWithAcl(zookeeper().connect, '/rolling/.ticks', [ADMINS, OURS, entryOf(next)]);
+  const proxy = await proxyTo(zookeeper());
+  const [before, after] = [
+    await start('/rolling', { connect: proxy.connect }),
+    await start('/rolling', { auth: next }),
+  ];
+  const held = await Promise.all(times(50, (index) => before.locks.acquire(`q${index}`, { shared: true })));
+  // The scratch node by which it learns its own entry is the only one that it deletes, and is made once.
+  await expect.poll(() => proxy.requests.delete).toBe(1);
+  await held[0]!.assertHeld();
+  await held[0]!.assertHeld();
+  expect(await after.locks.withLock('q0', () => 'read', { shared: true, waitTimeout: 2000 })).toBe('read');
+  expect(proxy.requests.delete).toBe(1);
+});
+
+it('says so at boot when the server admits one connection and not a second', async () => {
+  const server = await startZookeeper({ config: { maxClientCnxns: 1 } });
+  onTestFinished(() => server.stop());
+  const error = await failureOf(start('/limited', { connect: server.connect }));
+  expect(error.message).toContain('ACLs are read over a second connection, which failed');
 });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { proxyTo, times, useZookeeper } from '../support/fixtures';
+import { aborted, proxyTo, startApp, times, useZookeeper } from '../support/fixtures';
 import { startSession } from '../support/link';
 import { Code, NodeKind, startOutsider } from '../support/outsider';
 import { clientPidsOf, isRunning, startReplica } from '../support/replica';
@@ -70,4 +70,17 @@ it('leaves no process behind when no server can be told', async () => {
   proxy.refuse();
   await replica.kill();
   await expect.poll(() => isRunning(client!), { interval: 200 }).toBe(false);
+});
+
+it('ends the session when it is closed just after its child has died', async () => {
+  const others = clientPidsOf(process.pid);
+  const { app, locks } = await startApp({ connect: zookeeper().connect });
+  const held = await locks.acquire('orphaned');
+  process.kill(
+    clientPidsOf(process.pid).find((pid) => !others.includes(pid))!,
+    'SIGKILL',
+  );
+  await aborted(held.signal);
+  await app.close();
+  await expectNoNodesSoon();
 });

@@ -190,3 +190,8 @@ it('works from the command line', async () => {
   expect(swapped.stderr).not.toContain(readFileSync(key, 'utf8').split('\n')[2]);
   expect(without).toMatchObject({ code: 69, stderr: expect.stringContaining('the port expects TLS') });
 });
+
+it('connects by a name with a final dot, as Kubernetes users write it', async () => {
+  const { locks } = await start({ tls: { ...mutual, servername: 'localhost.' } });
+  expect(await locks.withLock('dotted', () => 1)).toBe(1);
+});

@@ -6,8 +6,8 @@ type SingleName = string | number | bigint;
 /** One name, or several that are taken together: all or none. */
 export type LockName = SingleName | readonly SingleName[];
 
-export const MAX_NAME_LENGTH = 512;
-export const MAX_NAMES = 1000;
+const MAX_NAME_LENGTH = 512;
+const MAX_NAMES = 1000;
 
 // A leading dot is escaped too. That rules out "." and "..", and keeps such segments free for our own records.
 const TO_ESCAPE = /^\.|\p{Cs}|[^\p{Cs}\w.:@=+,~-]+/gu;

@@ -1,4 +1,4 @@
-import { type Acl, type AclEntry, ALL_RIGHTS, Code, expectOk, isInconclusive, type Stat } from '../client';
+import { type Acl, type AclEntry, ALL_RIGHTS, Code, expectOk, isInconclusive, type Reply, type Stat } from '../client';
 import type { Session } from '../session';
 import { AclReader } from './acl-reader';
 
@@ -7,6 +7,9 @@ interface Reading {
   acl: Acl;
   stat: Stat;
 }
+
+const CREATE = 4;
+const ADMIN = 16;
 
 const instances = new WeakMap<Session, Access>();
 
@@ -21,6 +24,7 @@ export class Access {
   private slowReads = 0;
   private readonly roots = new Set<string>();
   private ownEntry?: AclEntry;
+  private search?: Promise<AclEntry | undefined>;
   private hasWarned = false;
 
   private constructor(private readonly session: Session) {
@@ -55,7 +59,7 @@ export class Access {
     for (;;) {
       const { session, slowReads } = this;
       const [acl, node] = await Promise.all([
-        this.aclForChildren(parentOf(path)),
+        this.aclForChildren(parentOf(path), 'queue'),
         session.persist(['get', path, false]),
       ]);
       if (!acl || node.data !== data || node.stat?.aclVersion !== 0) return;
@@ -65,7 +69,7 @@ export class Access {
     }
   }
 
-  private async aclForChildren(folder: string): Promise<Acl | undefined> {
+  private async aclForChildren(folder: string, purpose?: 'queue'): Promise<Acl | undefined> {
     const acl = (await this.read(folder))?.acl;
     if (!acl) return undefined;
     if (isOpenToAll(acl)) return this.passwordOnly(folder);
@@ -74,7 +78,10 @@ export class Access {
     // Without our own entry, the ACL would lock us out.
     if (this.session.hasPassword && !password) return undefined;
     const own = password?.filter(({ id }) => acl.some((entry) => entry.id === mask(id))) ?? [];
-    if (acl.filter(isMasked).length > own.length && !this.hasWarned) {
+    const others = acl.filter((entry) => isMasked(entry) && !own.some(({ id }) => entry.id === mask(id)));
+    // As during a change of password: a user who takes locks here would be shut out of the queue, and of its removal.
+    if (purpose === 'queue' && others.some(({ perms }) => (perms & (CREATE | ADMIN)) === CREATE)) return undefined;
+    if (others.length > 0 && !this.hasWarned) {
       this.hasWarned = true;
       this.session.warn(
         `Other digest users of ${folder} get no access to the folders that we make in it. ZooKeeper shows their ` +
@@ -88,7 +95,9 @@ export class Access {
     if (this.session.hasPassword && !this.ownEntry) {
       // In the root, where a name with a leading dot is not taken for a lock or a record.
       const parent = parentOf(folder);
-      const found = await this.reader.findOwnEntry(this.roots.has(parent) && !this.roots.has(folder) ? parent : folder);
+      const root = this.roots.has(parent) && !this.roots.has(folder) ? parent : folder;
+      // One search for all who ask, as each makes an ephemeral node that no limit counts.
+      const found = await (this.search ??= this.reader.findOwnEntry(root).finally(() => (this.search = undefined)));
       if (found) this.slowReads++;
       this.ownEntry ??= found;
     }
@@ -114,7 +123,12 @@ export class Access {
 
   private async replace(path: string, { stat }: Reading, acl: Acl | undefined): Promise<void> {
     if (!acl) return;
-    const reply = await this.session.persist(['setAcl', path, acl, stat.aclVersion]);
+    let reply: Reply;
+    do {
+      // A node that an administrator has made anew meanwhile has the same ACL version.
+      if ((await this.stat(path))?.czxid !== stat.czxid) return;
+      reply = await this.session.send(['setAcl', path, acl, stat.aclVersion]);
+    } while (isInconclusive(reply.code));
     if (expectOk(reply, path, Code.BadVersion, Code.NoAuth, Code.NoNode).code !== Code.Ok) return;
     this.readings.set(path, { acl, stat: { ...stat, aclVersion: stat.aclVersion + 1 } });
   }

@@ -4,6 +4,7 @@ import type { Session } from '../session';
 
 const LINGER = 1000;
 const RETRY_PAUSE = 100;
+const CONNECT_PATIENCE = 8000;
 
 /**
  * The addon crashes when a read of an ACL fails in any way, even by a lost connection. So ACLs are read by a
@@ -43,7 +44,7 @@ export class AclReader {
     try {
       while (!this.session.ended) {
         if (!this.side || this.side.ended) this.side = this.session.openSideSession();
-        const reply = await question(this.side);
+        const reply = await this.askUnlessShutOut(this.side, question);
         if (!isInconclusive(reply.code) && reply.code !== Code.SessionEnded) return reply;
         if (!this.session.ended) await delay(RETRY_PAUSE);
       }
@@ -51,6 +52,19 @@ export class AclReader {
     } finally {
       if (--this.users === 0) this.lingerTimer = setTimeout(() => void this.side?.close('done'), LINGER).unref();
     }
+  }
+
+  /** A limit on connections can admit the main session and not this one. Waiting would then never end. */
+  private async askUnlessShutOut(side: Session, question: (side: Session) => Promise<Reply>): Promise<Reply> {
+    let failure: string | undefined;
+    const timer = setInterval(() => {
+      if (side.isReachable || !this.session.isReachable) return;
+      failure = `ACLs are read over a second connection, which failed: ${side.detail}`;
+      void side.close(failure);
+    }, CONNECT_PATIENCE);
+    const reply = await question(side).finally(() => clearInterval(timer));
+    if (failure) throw new Error(failure);
+    return reply;
   }
 }
 

@@ -67,7 +67,8 @@ function dial({ host, ip }: Ticket['address']): TLSSocket {
     host: ip,
     port: host.port,
     secureContext,
-    servername: isIP(name) ? undefined : name,
+    // Java ends the handshake on a name with an underscore or a final dot.
+    servername: isIP(name) || name.includes('_') ? undefined : name.replace(/\.$/, ''),
     checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
     // Or NODE_TLS_REJECT_UNAUTHORIZED, set for some other library's sake, would turn the check off.
     rejectUnauthorized: true,
