@@ -8,6 +8,8 @@ export interface Values {
 
 /** Stands for the database that the locks protect: one counter a name. */
 export class CounterStore {
+  /** Fencing has refused a write by which the twin lost an update. */
+  wasPutToTheTest = false;
   private readonly counters = new Map<string, Values & { fence: bigint; writes: number }>();
 
   constructor(private readonly record: (fact: Fact) => void) {}
@@ -26,6 +28,7 @@ export class CounterStore {
     const counter = this.counterOf(name);
     const accepted = BigInt(token) >= counter.fence;
     if (accepted) counter.fenced = values.fenced;
+    else if (values.unfenced <= counter.unfenced) this.wasPutToTheTest = true;
     counter.unfenced = values.unfenced;
     counter.writes++;
     this.record({ type: 'write', name, writer, token, accepted, ...values });

@@ -9,6 +9,7 @@ import { awaitProgress, PATIENCE } from './progress';
 import { Random } from './random';
 
 const ROUNDS_PER_THOROUGH_CHECK = 4;
+const ROUNDS_TO_TEST_FENCING = 4;
 
 /** A run goes on until it has had its duration and its faults, and for one round at least. */
 export interface Plan extends ClusterPlan {
@@ -42,7 +43,9 @@ export async function run(plan: Plan, onRound: (faults: number) => void): Promis
       stage = { check: 'progress', from: now() };
       await nemesis.playRound();
       for (const server of await divergedServers(ensemble)) cluster.recorder.record({ type: 'diverged', server });
-      isLast = now() >= endsAt && nemesis.faults >= plan.faults;
+      // A round can pass without a stale write, by chance.
+      const hasTestedFencing = store.wasPutToTheTest || round >= ROUNDS_TO_TEST_FENCING;
+      isLast = now() >= endsAt && nemesis.faults >= plan.faults && hasTestedFencing;
       await awaitProgress(replicas, isLast || round % ROUNDS_PER_THOROUGH_CHECK === 0);
       onRound(nemesis.faults);
     }

@@ -9,6 +9,8 @@ const LATE = 2000;
 const ON_TIME = 1000;
 /** The library has five once a replica is able to, and these need not be in a row. */
 const SECONDS_TO_CATCH_UP = 7;
+/** A replica whose link breaks this often within one period keeps its session, but can hardly release a lock. */
+const CUTS_THAT_PIN_A_LOCK = 8;
 /** A firing reaches the lock, and a record gets its time, a little after the due time. */
 const FIRING_DELAY = 50;
 
@@ -67,6 +69,7 @@ class TickChecker {
   private readonly reports: EventOf<'reported'>[];
   private readonly skips: EventOf<'skipped'>[];
   private readonly releases: EventOf<'job released'>[];
+  private readonly cuts: EventOf<'connection'>[];
   /** The due times at which some job began on time, which shows that the cluster was able to. */
   private readonly punctual: number[];
 
@@ -75,6 +78,7 @@ class TickChecker {
     this.reports = history.filter((event) => event.type === 'reported');
     this.skips = history.filter((event) => event.type === 'skipped');
     this.releases = history.filter((event) => event.type === 'job released');
+    this.cuts = history.filter((event) => event.type === 'connection').filter(({ state }) => state === 'disconnected');
     const punctual = history
       .filter((event) => event.type === 'tick')
       .filter(({ at, tick }) => at - clockOffset - tick < ON_TIME);
@@ -108,7 +112,7 @@ class TickChecker {
       if (runs.length > 1 || runs[0]!.beganAt - dueAt > LATE) ticks.madeUp++;
     } else if (runs.length >= MAX_ATTEMPTS || this.reportsOf(tick).some(({ attempt }) => attempt === MAX_ATTEMPTS)) {
       ticks.exhausted++;
-    } else if (runs.length === 0 && !this.couldBeCaughtUp(tick)) ticks.superseded++;
+    } else if (runs.length === 0 && (!this.couldBeCaughtUp(tick) || this.wasLockPinned(tick))) ticks.superseded++;
     else this.fail(tick, `did not succeed, and was begun ${runs.length} times`);
   }
 
@@ -120,6 +124,15 @@ class TickChecker {
     return (
       this.skips.some(({ job, tick }) => job === name && tick === due) &&
       this.releases.some(({ job, since, at }) => job === name && since < dueAt + FIRING_DELAY && dueAt < at)
+    );
+  }
+
+  /** Others found the job's lock taken, while some replica's link was being cut again and again. */
+  private wasLockPinned({ job, due, dueAt }: Tick): boolean {
+    const cuts = this.cuts.filter(({ at }) => at > dueAt && at < dueAt + job.period);
+    return (
+      this.skips.some((skip) => skip.job === job.name && skip.tick === due && skip.cause === 'lockTaken') &&
+      cuts.some(({ by }) => cuts.filter((cut) => cut.by === by).length >= CUTS_THAT_PIN_A_LOCK)
     );
   }
 
@@ -151,7 +164,8 @@ function ticksOf(job: Job, holds: Hold[], clockOffset: number): Tick[] {
       due,
       dueAt: due + clockOffset,
       runs: runs.slice(first, next),
-      from: runs[Math.max(first - 1, 0)]!.beganAt,
+      // An earlier tick may run late, after this one was due.
+      from: Math.min(runs[Math.max(first - 1, 0)]!.beganAt, due + clockOffset),
       until: runs[Math.min(next, runs.length - 1)]!.beganAt,
     });
   }
