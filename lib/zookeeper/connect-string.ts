@@ -10,7 +10,7 @@ const MANGLINGS: [sign: RegExp, what: string][] = [
   [/(?<![a-z\d])undefined(?![a-z\d])|(^|[/_.-])(null|None)([/_.-]|$)|\/\//, 'the trace of a variable that was not set'],
   [/#/, 'a comment'],
   [/\\|^[a-z]:\//i, 'a backslash or a Windows drive'],
-  [/^[A-Z_]*=|^(export +)?[\w.]*=\/|^rootPath\s*[=:]|[,;]$|[[\]]/, 'a piece of the file that it was written in'],
+  [/^[A-Z_]*=|=\/|^rootPath\s*[=:]|[,;]$|[[\]]/, 'a piece of the file that it was written in'],
   [/\s\/|\/\s|[^\S ]|\p{Cf}/u, 'a stray space or an invisible character'],
 ];
 
