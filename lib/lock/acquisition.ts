@@ -60,7 +60,7 @@ export class Acquisition implements Caller, NameTaker {
 
   isBusy(name: string): boolean {
     const path = lockPath(this.call.root, name);
-    const enclosing = this.call.reentrant ? this.enclosingGrant(path) : undefined;
+    const enclosing = this.grantToEnter(path);
     return enclosing ? enclosing.hasGuest : !this.call.isOrdered && this.owner.localLocks.isInUse(path);
   }
 
@@ -73,7 +73,7 @@ export class Acquisition implements Caller, NameTaker {
     const { call, owner } = this;
     const path = lockPath(call.root, waiter.name);
     const refusal = owner.refusalFor(this);
-    const enclosing = call.reentrant ? this.enclosingGrant(path) : undefined;
+    const enclosing = this.grantToEnter(path);
     if (call.signal?.aborted) waiter.dismiss(call.signal.reason);
     else if (refusal) waiter.dismiss(new LockUnavailableError(waiter.name, refusal));
     else if (enclosing) enclosing.admitGuest(waiter);
@@ -86,6 +86,11 @@ export class Acquisition implements Caller, NameTaker {
     return (this.outer ? 2 * enclosingLocks(this.outer).length : 0) + Number(holdsOthers);
   }
 
+  /** The grant whose guest this call would be, so that it needs no node of its own. */
+  private grantToEnter(path: string): Grant | undefined {
+    return this.call.reentrant ? this.enclosingGrant(path) : undefined;
+  }
+
   private enclosingGrant(path: string): Grant | undefined {
     for (const lock of enclosingLocks(this.outer)) {
       const grant = lock.grantFor(path, this.owner);
@@ -96,8 +101,8 @@ export class Acquisition implements Caller, NameTaker {
 
   /** A single name always fits. */
   private expectToFit(): void {
-    const { root, names, mode, isOrdered, reentrant } = this.call;
-    const paths = names.map((name) => lockPath(root, name)).filter((path) => !reentrant || !this.enclosingGrant(path));
+    const { root, names, mode, isOrdered } = this.call;
+    const paths = names.map((name) => lockPath(root, name)).filter((path) => !this.grantToEnter(path));
     const bytes = paths.reduce((sum, path) => sum + (isOrdered ? entryBytes(path, mode) : bytesOf(path)), 0);
     const held = enclosingLocks(this.outer).reduce((sum, lock) => sum + lock.bytes, 0);
     if (bytes + held <= byteLimitFor(this.rank(false))) return;
