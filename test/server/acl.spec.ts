@@ -1,10 +1,8 @@
 import { createHash } from 'node:crypto';
-import { Injectable } from '@nestjs/common';
-import { Interval, ScheduleModule } from '@nestjs/schedule';
-import { DistributedLock } from 'nestjs-zookeeper-lock';
 import { expect, it, onTestFinished } from 'vitest';
 import { startZookeeper } from '../../scripts/zookeeper/launcher';
 import { failureOf, proxyTo, startApp, times } from '../support/fixtures';
+import { intervalJob } from '../support/interval-job';
 import { Code, NodeKind, startOutsider } from '../support/outsider';
 import { clientPidsOf, startReleasedReplica } from '../support/replica';
 import { ca, mutual, useSecureZookeeper } from '../support/secure';
@@ -20,19 +18,10 @@ const start = (rootPath: string, options = {}, metadata = {}) =>
   startApp({ connect: zookeeper().connect, auth, rootPath, ...options }, metadata);
 const startAdmin = () => startOutsider(zookeeper().connect, adminAuth);
 
-/** Runs a job that gets the record `.ticks/job#Jobs.run`. */
 async function startWithJob(rootPath: string, options = {}) {
-  let runs = 0;
-  @Injectable()
-  class Jobs {
-    @Interval(50)
-    @DistributedLock('job')
-    async run() {
-      runs++;
-    }
-  }
-  const started = await start(rootPath, options, { imports: [ScheduleModule.forRoot()], providers: [Jobs] });
-  await expect.poll(() => runs).toBeGreaterThan(1);
+  const { metadata, runs } = intervalJob();
+  const started = await start(rootPath, options, metadata);
+  await expect.poll(runs).toBeGreaterThan(1);
   return started;
 }
 

@@ -1,10 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { inspect } from 'node:util';
-import { Injectable } from '@nestjs/common';
-import { Interval, ScheduleModule } from '@nestjs/schedule';
-import { DistributedLock } from 'nestjs-zookeeper-lock';
 import { expect, it } from 'vitest';
 import { failureOf, proxyTo, startApp, useZookeeper } from '../support/fixtures';
+import { intervalJob } from '../support/interval-job';
 import { Code, NodeKind, startOutsider } from '../support/outsider';
 
 const zookeeper = useZookeeper();
@@ -50,17 +48,9 @@ it('cannot be revoked without the credentials, and mends data that was overwritt
 });
 
 it('protects tick records', async () => {
-  let runs = 0;
-  @Injectable()
-  class Jobs {
-    @Interval(50)
-    @DistributedLock('job')
-    async run() {
-      runs++;
-    }
-  }
-  await startApp({ connect: zookeeper().connect, auth }, { imports: [ScheduleModule.forRoot()], providers: [Jobs] });
-  await expect.poll(() => runs).toBeGreaterThan(0);
+  const { metadata, runs } = intervalJob();
+  await startApp({ connect: zookeeper().connect, auth }, metadata);
+  await expect.poll(runs).toBeGreaterThan(0);
   const outsider = await startOutsider(zookeeper().connect);
   const record = '/locks/.ticks/job#Jobs.run';
   expect((await outsider.send(['set', record, '', -1])).code).toBe(Code.NoAuth);
