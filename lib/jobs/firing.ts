@@ -135,11 +135,12 @@ export class Firing implements GrantedFiring {
     const channel = unlockedChannel(locker.connection.session);
     const timetable = this.schedule.timetable();
     try {
-      const { history } = await this.store.read(channel, timetable);
-      const isClockKnown = clock.agreesAt(this.moment);
-      const now = isClockKnown ? clock.serverTime() : Date.now();
-      const hasRun =
-        this.purpose === 'tick' && isClockKnown && history.hasRun(clock.timeOf(this.moment, timetable), now);
+      const [{ history }] = await Promise.all([
+        this.store.read(channel, timetable),
+        clock.learnIfUnsure(channel, this.store.call.root, this.moment),
+      ]);
+      const now = clock.serverTime();
+      const hasRun = this.purpose === 'tick' && history.hasRun(clock.timeOf(this.moment, timetable), now);
       // An interval goes by ZooKeeper's clock, which is known closely enough only under the lock.
       if (hasRun && timetable.followsLocalClock) return ALREADY_RUN;
       const heldAt = history.holder && (await heldSince(channel, history.holder));

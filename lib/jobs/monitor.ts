@@ -2,10 +2,7 @@ import { describeError } from '../errors';
 import { onAbort } from '../lock/abort-listeners';
 import { inspectLock } from '../lock/admin/inspection';
 import { nameOf } from '../lock/call';
-import { ticksPath } from '../lock/format/layout';
-import { ANY_VERSION, Code, expectOk } from '../zookeeper/client';
 import { monotonicNow } from '../zookeeper/clock';
-import { createFolder } from '../zookeeper/folders';
 import type { Session } from '../zookeeper/session';
 import { Wakeup } from '../zookeeper/wakeup';
 import { type Channel, heldSince, NoAnswerError, unlockedChannel } from './channel';
@@ -14,7 +11,6 @@ import type { History } from './history';
 import type { Reading, RecordStore } from './record-store';
 import type { Schedule } from './schedule';
 import { type Skip, stillRunning, stillWaiting } from './skips';
-import { thisMoment } from './server-clock';
 import { GRACE } from './timetable';
 
 const RETRY_PAUSE = 1000;
@@ -114,7 +110,7 @@ export class Monitor {
     const { services, definition } = this.job;
     const { clock } = services;
     const timetable = schedule.timetable();
-    if (!clock.agreesAt(thisMoment())) await this.learnClock(channel, store);
+    await clock.learnIfUnsure(channel, store.call.root);
     this.unwatch();
     this.watch(channel.session, store.path);
     const reading = await store.read(channel, timetable, true);
@@ -206,17 +202,6 @@ export class Monitor {
   private async isLockTaken({ session }: Channel, { call }: RecordStore): Promise<boolean> {
     for (const name of call.names) if ((await inspectLock(session, call.root, name)).holders.length > 0) return true;
     return false;
-  }
-
-  /** Only a write tells ZooKeeper's time. */
-  private async learnClock(channel: Channel, { call }: RecordStore): Promise<void> {
-    const folder = ticksPath(call.root);
-    for (;;) {
-      const askedAt = monotonicNow();
-      const { stat } = expectOk(await channel.ask(['set', folder, '', ANY_VERSION]), folder, Code.NoNode);
-      if (stat) return this.job.services.clock.learn(stat.mtime, askedAt);
-      await createFolder(channel.session, folder);
-    }
   }
 
   private watch(session: Session, path: string): void {

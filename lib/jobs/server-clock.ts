@@ -1,4 +1,8 @@
+import { ticksPath } from '../lock/format/layout';
+import { ANY_VERSION, Code, expectOk } from '../zookeeper/client';
 import { monotonicNow } from '../zookeeper/clock';
+import { createFolder } from '../zookeeper/folders';
+import type { Channel } from './channel';
 import { MAX_CLOCK_SKEW, type Timetable } from './timetable';
 
 /** Time zones differ by multiples of this. A round correction leaves replicas that agree with each other in step. */
@@ -29,9 +33,16 @@ export class ServerClock {
     this.offset = Math.min(Math.max(this.offset, earliest), latest);
   }
 
-  /** If not, one of the clocks has jumped or ZooKeeper's is not known yet: `learn` it before asking for a time. */
-  agreesAt(moment: Moment): boolean {
-    return Math.abs(this.localTime(moment) - this.serverTime(moment)) <= MAX_CLOCK_SKEW;
+  /** Whoever holds no lock calls this before asking for a time. It writes, as only a write tells ZooKeeper's time. */
+  async learnIfUnsure(channel: Channel, root: string, moment = thisMoment()): Promise<void> {
+    if (this.agreesAt(moment)) return;
+    const folder = ticksPath(root);
+    for (;;) {
+      const askedAt = monotonicNow();
+      const { stat } = expectOk(await channel.ask(['set', folder, '', ANY_VERSION]), folder, Code.NoNode);
+      if (stat) return this.learn(stat.mtime, askedAt);
+      await createFolder(channel.session, folder);
+    }
   }
 
   serverTime(moment = thisMoment()): number {
@@ -56,5 +67,10 @@ export class ServerClock {
   now(timetable: Timetable): number {
     const moment = thisMoment();
     return Math.min(this.timeOf(moment, timetable), this.serverTime(moment));
+  }
+
+  /** If not, one of the clocks has jumped or ZooKeeper's is not known yet. */
+  private agreesAt(moment: Moment): boolean {
+    return Math.abs(this.localTime(moment) - this.serverTime(moment)) <= MAX_CLOCK_SKEW;
   }
 }

@@ -2,7 +2,7 @@ import { ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { CronJob } from 'cron';
 import type { ZookeeperLockModuleOptions } from 'nestjs-zookeeper-lock';
 import { expect, it, vi } from 'vitest';
-import { aborted, proxyTo, startApp, times, useZookeeper } from '../support/fixtures';
+import { aborted, gate, proxyTo, startApp, times, useZookeeper } from '../support/fixtures';
 import { complaintsOf, EVERY_SECOND, eventsOf, YEARLY } from '../support/jobs';
 import { startOutsider } from '../support/outsider';
 
@@ -100,6 +100,25 @@ it('asks only once for a free lock that is slow to come', async () => {
   await replica.add('a', new CronJob(YEARLY, replica.locks.oncePerTick('a', Object))).fireOnTick();
   await expect.poll(() => eventsOf('tickSucceeded', replica)).toHaveLength(1);
   expect(eventsOf('cancelled', replica)).toEqual([]);
+});
+
+it('does not take a run of the same tick elsewhere for a stuck one, at its very first firing', async () => {
+  const options = freshOptions();
+  const [first, second] = await Promise.all([start(options), start(options)]);
+  const finish = gate();
+  function fire({ locks, registry }: typeof first) {
+    const onTick = locks.oncePerTick('a', () => finish.opened);
+    // Not started, so that nothing has told the replica ZooKeeper's time before it fires.
+    registry.addCronJob('a', new CronJob(YEARLY, onTick));
+    void registry.getCronJob('a').fireOnTick();
+  }
+  fire(first);
+  await expect.poll(() => eventsOf('tickStarted', first)).toHaveLength(1);
+  fire(second);
+  await expect.poll(() => eventsOf('tickSkipped', second)).toHaveLength(1);
+  finish.open();
+  expect(eventsOf('tickSkipped', second)).toMatchObject([{ cause: 'alreadyRun' }]);
+  expect(complaintsOf(first, second)).toEqual([]);
 });
 
 it('runs 5,000 jobs that are due in one second once each, with few requests in the way of others', async () => {
