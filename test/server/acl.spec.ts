@@ -39,6 +39,21 @@ it("keeps an administrator's root, and gives its ACL to folders and records", as
   await expect.poll(() => admin.getAcl('/made/later')).toEqual([OURS, ADMINS]);
 });
 
+it('keeps the ACL of a root that an administrator makes anew just as we have found it open', async () => {
+  const [admin, proxy] = await Promise.all([startAdmin(), proxyTo(zookeeper())]);
+  await admin.create('/anew', NodeKind.Persistent);
+  // Holds back all that follows the read of the ACL.
+  let sinceRead = 0;
+  proxy.throttles = () => proxy.requests.getACL > 0 && sinceRead++ > 0;
+  const starting = start('/anew', { connect: proxy.connect });
+  await expect.poll(() => sinceRead).toBeGreaterThan(2);
+  await admin.delete('/anew');
+  await createWithAcl(zookeeper().connect, '/anew', [ADMINS, OURS]);
+  proxy.throttles = () => false;
+  await starting;
+  expect(await admin.getAcl('/anew')).toEqual([ADMINS, OURS]);
+});
+
 it('keeps the ACLs of nodes under the root, even where it may change them', async () => {
   const admin = await startAdmin();
   const theirs = [ADMINS, OURS, 'world:anyone:r'];

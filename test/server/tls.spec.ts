@@ -53,6 +53,14 @@ it.each([
   expect(await locks.withLock('a', () => 1)).toBe(1);
 });
 
+it("trusts the system's certificates if the application does", async () => {
+  vi.stubEnv('SSL_CERT_FILE', scratchFile(ca));
+  vi.stubEnv('NODE_OPTIONS', '--use-openssl-ca');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { locks } = await startApp({ connect: serverOnly().secureConnect, tls: true });
+  expect(await locks.withLock('a', () => 1)).toBe(1);
+});
+
 it('checks the name that was given, or else "servername"', async () => {
   const byAddress = { connect: `127.0.0.1:${zookeeper().securePort}`, ...FOR_EVER };
   expect((await failureOf(start(byAddress))).message).toContain('its certificate is for another name');
