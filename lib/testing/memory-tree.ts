@@ -8,7 +8,6 @@ export interface TreeSession {
 
 interface Znode extends Omit<Stat, 'owner' | 'ownerId' | 'numChildren' | 'aclVersion'> {
   data: string;
-  kind: NodeKind;
   owner?: TreeSession;
   sequence: number;
   readonly children: Set<string>;
@@ -18,7 +17,7 @@ interface Znode extends Omit<Stat, 'owner' | 'ownerId' | 'numChildren' | 'aclVer
 /** ZooKeeper's data model in memory, without ACLs. */
 export class MemoryTree {
   private zxid = 0;
-  private readonly nodes = new Map([['', this.newNode('', NodeKind.Persistent)]]);
+  private readonly nodes = new Map([['', this.newNode('')]]);
 
   apply(session: TreeSession, request: Request): Reply {
     if (request[0] === 'create') return this.create(session, request[1], request[2], request[3]);
@@ -60,7 +59,7 @@ export class MemoryTree {
     const isSequential = kind === NodeKind.EphemeralSequential;
     const path = isSequential ? requestedPath + String(parent.sequence++).padStart(10, '0') : requestedPath;
     if (this.nodes.has(path)) return { code: Code.NodeExists };
-    this.nodes.set(path, this.newNode(data, kind, isSequential || kind === NodeKind.Ephemeral ? session : undefined));
+    this.nodes.set(path, this.newNode(data, isSequential || kind === NodeKind.Ephemeral ? session : undefined));
     parent.children.add(split(path)[1]);
     parent.pzxid = this.zxid;
     return isSequential ? { code: Code.Ok, path } : { code: Code.Ok };
@@ -73,13 +72,13 @@ export class MemoryTree {
     parent.children.delete(name);
     parent.pzxid = ++this.zxid;
     notify(node, path, 'deleted');
-    if (parent.kind === NodeKind.Container && parent.children.size === 0) this.delete(parentPath, parent);
   }
 
-  private newNode(data: string, kind: NodeKind, owner?: TreeSession): Znode {
-    const [zxid, now] = [++this.zxid, Date.now()];
+  private newNode(data: string, owner?: TreeSession): Znode {
+    const zxid = ++this.zxid;
+    const now = Date.now();
     const stat = { czxid: zxid, mzxid: zxid, pzxid: zxid, ctime: now, mtime: now, version: 0 };
-    return { ...stat, data, kind, owner, sequence: 0, children: new Set(), watchers: new Set() };
+    return { ...stat, data, owner, sequence: 0, children: new Set(), watchers: new Set() };
   }
 }
 
