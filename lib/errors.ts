@@ -118,8 +118,12 @@ export function describeError(error: unknown): string {
   return error instanceof LockError ? `${error.name}: ${error.detail}` : String(error);
 }
 
-/** Names come from request data. Quoting keeps one from posing as a log line. */
 export function describeLock(name: string): string {
+  return `Lock ${quoteInFull(name)}`;
+}
+
+/** Names come from request data. Quoting keeps one from posing as a log line. */
+export function quoteInFull(text: string): string {
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return `Lock ${JSON.stringify(name).replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, escape)}`;
+  return JSON.stringify(text).replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, escape);
 }

@@ -1,5 +1,5 @@
-import { Code, expectOk, isInconclusive, type Reply, type Request } from '../zookeeper/client';
-import type { Session } from '../zookeeper/session';
+import { Code, expectOk, type Reply, type Request } from '../zookeeper/client';
+import { NoAnswerError, type Session } from '../zookeeper/session';
 import type { Holder } from './tick-record';
 
 /** A way to ZooKeeper. `ask` resolves only with a conclusive reply. */
@@ -8,18 +8,11 @@ export interface Channel {
   ask(request: Request): Promise<Reply>;
 }
 
-export class NoAnswerError extends Error {}
-
-/** For those who hold no lock: it sends once, and rejects with `NoAnswerError` instead of waiting out an outage. */
+/** For those who hold no lock. During an outage it rejects with `NoAnswerError` at once. */
 export function unlockedChannel(session: Session): Channel {
-  return {
-    session,
-    async ask(request) {
-      const reply = session.isReachable ? await session.whileAnswering(session.send(request)) : undefined;
-      if (reply && !isInconclusive(reply.code) && reply.code !== Code.SessionEnded) return reply;
-      throw new NoAnswerError(`no answer from ZooKeeper: ${session.detail}`);
-    },
-  };
+  const ask = (request: Request): Promise<Reply> =>
+    session.isReachable ? session.ask(request) : Promise.reject(new NoAnswerError(session));
+  return { session, ask };
 }
 
 /** The reply has no `stat` if the node is missing. */

@@ -1,11 +1,12 @@
 import { LockTimeoutError } from '../errors';
-import { onAbort } from '../lock/abort-listeners';
+import { abortWith } from '../lock/abort-listeners';
 import { nameOf } from '../lock/call';
 import type { HeldLock } from '../lock/held-lock';
 import type { Lock } from '../lock/lock';
 import type { Locker } from '../lock/locker';
 import { monotonicNow } from '../zookeeper/clock';
-import { heldSince, NoAnswerError, unlockedChannel } from './channel';
+import { NoAnswerError } from '../zookeeper/session';
+import { heldSince, unlockedChannel } from './channel';
 import type { JobContext, Purpose } from './definition';
 import { iso } from './job-reporter';
 import type { RecordStore } from './record-store';
@@ -165,14 +166,4 @@ export class Firing implements GrantedFiring {
   private get tick(): number {
     return this.schedule.timetable().tickOf(this.job.services.clock.localTime(this.moment));
   }
-}
-
-/** `AbortSignal.any` would leave something on the shutdown signal for every tick. Returns a function that undoes it. */
-function abortWith(signals: (AbortSignal | undefined)[], controller: AbortController): () => void {
-  const undo: (() => void)[] = [];
-  for (const signal of signals) {
-    if (signal?.aborted) controller.abort(signal.reason);
-    else if (signal) undo.push(onAbort(signal, () => controller.abort(signal.reason)));
-  }
-  return () => undo.forEach((step) => step());
 }

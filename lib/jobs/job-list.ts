@@ -1,6 +1,6 @@
 import { ticksPath } from '../lock/format/layout';
 import { mapLimited } from '../lock/map-limited';
-import { Code, expectOk, HEARTBEAT } from '../zookeeper/client';
+import { Code, expectOk } from '../zookeeper/client';
 import type { Session } from '../zookeeper/session';
 import { type Channel, get, heldSince, unlockedChannel } from './channel';
 import {
@@ -48,8 +48,7 @@ export interface JobInfo {
 export async function listJobs(session: Session, root: string): Promise<JobInfo[]> {
   const channel = unlockedChannel(session);
   const folder = ticksPath(root);
-  // A read alone could come from a server that lags.
-  await channel.ask(HEARTBEAT);
+  await session.syncWithQuorum();
   const { children = [] } = expectOk(await channel.ask(['children', folder]), folder, Code.NoNode);
   const records: JobRecord[] = [];
   const byFirstRelease = new Map<string, JobInfo>();

@@ -1,4 +1,5 @@
-import { describeError, describeLock } from '../errors';
+import { describeError, quoteInFull } from '../errors';
+import { quote } from '../lock/log/wording';
 import { monotonicNow } from '../zookeeper/clock';
 import type { JobEvent } from './events';
 import type { Findings } from './history';
@@ -52,7 +53,7 @@ export class JobReporter {
   found(name: string, { interrupted, missed }: Findings): void {
     if (interrupted) {
       const { tick, attempt, host, pid } = interrupted;
-      const where = `${JSON.stringify(host)}, pid ${pid}`;
+      const where = `${quote(host)}, pid ${pid}`;
       this.log('warn', name, `the run of ${iso(tick)} was interrupted (attempt ${attempt}, on ${where})`);
       this.emit(name, { type: 'tickInterrupted', tick: new Date(tick), attempt, host, pid });
     }
@@ -65,8 +66,7 @@ export class JobReporter {
 
   /** Quoted, because a job that is made at run time may be named after a user's input. */
   private label(name: string): string {
-    const lock = describeLock(name).replace('Lock', 'lock');
-    return describeLock(this.job).replace('Lock', 'Job') + (name === this.job ? '' : ` under ${lock}`);
+    return `Job ${quoteInFull(this.job)}` + (name === this.job ? '' : ` under lock ${quoteInFull(name)}`);
   }
 }
 

@@ -1,3 +1,4 @@
+import { quote, seconds } from '../lock/log/wording';
 import type { SkipCause } from './events';
 import type { History } from './history';
 
@@ -21,11 +22,7 @@ export function stillWaiting(age: number): Skip {
 /** @param heldSince Stands in for the start of a run by the first release, which records none. */
 export function stillRunning({ record }: History, heldSince: number, now: number): Skip {
   const run = record.run?.outcome === 'running' ? record.run : undefined;
-  const where = run ? ` on ${JSON.stringify(run.host)}, pid ${run.pid}` : '';
+  const where = run ? ` on ${quote(run.host)}, pid ${run.pid}` : '';
   const age = now - (run?.startedAt ?? heldSince);
   return { cause: 'stillRunning', reason: `the last run is still going${where}, after ${seconds(age)}` };
-}
-
-function seconds(duration: number): string {
-  return `${(Math.max(duration, 0) / 1000).toFixed(1)} s`;
 }

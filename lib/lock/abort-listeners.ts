@@ -14,6 +14,16 @@ export function onAbort(signal: AbortSignal, listener: () => void): () => void {
   };
 }
 
+/** Returns a function that undoes it. `AbortSignal.any` would leave something on a long-lived signal for every call. */
+export function abortWith(signals: (AbortSignal | undefined)[], controller: AbortController): () => void {
+  const undo: (() => void)[] = [];
+  for (const signal of signals) {
+    if (signal?.aborted) controller.abort(signal.reason);
+    else if (signal) undo.push(onAbort(signal, () => controller.abort(signal.reason)));
+  }
+  return () => undo.forEach((step) => step());
+}
+
 function startListening(signal: AbortSignal): Set<() => void> {
   const listeners = new Set<() => void>();
   listenersBySignal.set(signal, listeners);

@@ -49,7 +49,7 @@ export class DeclaredJob {
 
   /** Through its wrappers, as the scheduler would. The method's lock finds the `Tick`, and leaves the rest to the job. */
   private callMethod(purpose: Purpose, args: unknown[]): Promise<unknown> {
-    const tick = new Tick(this.instance.constructor, this.method.key, async (_service, call, work) => {
+    const tick = new Tick(this.instance.constructor, this.method.key, async (call, work) => {
       // With runOnInit, the first tick comes just before the job is in the registry.
       if (!this.schedule) await Promise.resolve();
       const schedule = this.schedule ?? surprise('a job fired that is not in its registry');

@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { defer, from, fromEvent, merge, Observable, type ObservableInput, of, switchMap, takeUntil } from 'rxjs';
-import { onAbort } from '../lock/abort-listeners';
+import { abortWith, onAbort } from '../lock/abort-listeners';
 import type { Work } from './enclosure';
 
 /**
@@ -23,9 +23,7 @@ export function relayUnderLock(
       left.abort();
       wait.abort();
     });
-    const signal = signalOf();
-    if (signal?.aborted) wait.abort(signal.reason);
-    else if (signal) subscriber.add(onAbort(signal, () => wait.abort(signal.reason)));
+    subscriber.add(abortWith([signalOf()], wait));
 
     const relay: Work = (lock, enclosure) => {
       if (subscriber.closed) return undefined;

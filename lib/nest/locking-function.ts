@@ -78,15 +78,14 @@ class Layer {
 
   private runLocked(instance: LockedInstance, args: unknown[], work: Work, signal?: AbortSignal): Promise<unknown> {
     const { method, inner } = this;
-    const service = this.serviceOf(instance);
-    const { runtime } = service;
+    const { runtime } = this.serviceOf(instance);
     // In each layer, because a wrapper may change the arguments. The body must hold the lock for those that it gets.
     const names = checkNames(typeof method.name === 'function' ? method.name.apply(instance, args) : method.name);
 
     const take = (locked: Work): Promise<unknown> => {
       const call = { ...this.defaultsFor(runtime), names, signal: signal ?? this.signalOf(instance, args) };
       const runTick = takeTick(instance, method);
-      if (runTick) return runTick(service, call, () => locked(currentLock() as HeldLock));
+      if (runTick) return runTick(call, () => locked(currentLock() as HeldLock));
       return runtime.locker?.run(call, locked) ?? runtime.start().then((locker) => locker.run(call, locked));
     };
 

@@ -1,10 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Call } from '../lock/call';
-import type { ZookeeperLockService } from '../zookeeper-lock.service';
 import type { LockedMethod } from './locked-methods';
 
 /** Runs the work if this call is a tick of the method's job, and this replica's to run. */
-export type TickRunner = (service: ZookeeperLockService, call: Call, work: () => unknown) => Promise<unknown>;
+export type TickRunner = (call: Call, work: () => unknown) => Promise<unknown>;
 
 const ticks = new AsyncLocalStorage<Tick>();
 

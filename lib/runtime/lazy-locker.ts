@@ -11,6 +11,7 @@ import { Wakeup } from '../zookeeper/wakeup';
 import { logger } from './event-stream';
 
 export const NOT_CONNECTED = 'not connected to ZooKeeper';
+export const UNUSABLE = 'ZooKeeper cannot be used';
 
 const RETRY_DELAY = 1000;
 const MAX_FIRST_ATTEMPT_TIME = 5000;
@@ -105,9 +106,9 @@ export class LazyLocker extends Locker {
       } catch (error) {
         if (!this.isConnecting) return;
         const { message } = error as Error;
-        if (message !== this.problem) logger.error(`ZooKeeper cannot be used: ${message}`);
+        if (message !== this.problem) logger.error(`${UNUSABLE}: ${message}`);
         this.problem = message;
-        for (const settle of this.heldBack) settle({ reason: 'ZooKeeper cannot be used', cause: error });
+        for (const settle of this.heldBack) settle({ reason: UNUSABLE, cause: error });
         await this.retry.sleep(RETRY_DELAY);
       }
     }

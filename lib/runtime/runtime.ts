@@ -4,10 +4,10 @@ import { checkEphemerals, prepareRoot } from '../lock/recipes/root';
 import { type ClientFactory, Code, expectOk } from '../zookeeper/client';
 import { formatHost } from '../zookeeper/connect-string';
 import { Connection, type ConnectionState } from '../zookeeper/connection';
-import type { Session } from '../zookeeper/session';
+import { NoAnswerError, NOT_ANSWERING, type Session } from '../zookeeper/session';
 import { Wakeup } from '../zookeeper/wakeup';
 import { type EventStream, logger } from './event-stream';
-import { LazyLocker, NOT_CONNECTED } from './lazy-locker';
+import { LazyLocker, NOT_CONNECTED, UNUSABLE } from './lazy-locker';
 import type { Settings } from './settings';
 
 /** The phase only moves forward. */
@@ -50,12 +50,20 @@ export class Runtime {
 
   /** What Nest's `onModuleInit` waits for. With `lazyConnect` it starts nothing, so nothing keeps a script alive. */
   async init(): Promise<void> {
-    if (!this.settings.lazyConnect) await this.start();
+    if (this.settings.lazyConnect) return;
+    try {
+      await this.start();
+    } catch (error) {
+      await this.close();
+      const { cause } = error as Error;
+      // With the hosts in its message: this error ends the boot, and goes to no client.
+      throw typeof cause === 'string' ? new LockUnavailableError(undefined, cause) : error;
+    }
   }
 
   /**
-   * Also on first use, because another module's `onModuleInit` may come before ours. With `lazyConnect` it resolves at
-   * once, and each call waits for the connection by itself.
+   * Also on first use, because another module's `onModuleInit` may come before ours, and a module that is loaded lazily
+   * has none. With `lazyConnect` it resolves at once, and each call waits for the connection by itself.
    */
   start(): Promise<Locker> {
     return (this.starting ??= this.boot(async (session) => {
@@ -79,7 +87,9 @@ export class Runtime {
     try {
       return await question(session);
     } catch (error) {
-      throw error instanceof LockError ? error : new LockUnavailableError(name, 'ZooKeeper refused a request', error);
+      if (error instanceof LockError) throw error;
+      if (error instanceof NoAnswerError) throw new LockUnavailableError(name, NOT_ANSWERING, session.detail);
+      throw new LockUnavailableError(name, 'ZooKeeper refused a request', error);
     }
   }
 
@@ -94,7 +104,7 @@ export class Runtime {
     // A write that changes nothing, and is checked against the root's ACL as a lock's create is.
     const reply = await session.whileAnswering(session.send(['delete', `${this.root}/.probe`]));
     if (reply?.code === Code.NoAuth) return 'ZooKeeper refuses our credentials';
-    if (reply?.code !== Code.NoNode && reply?.code !== Code.Ok) return 'ZooKeeper is not answering';
+    if (reply?.code !== Code.NoNode && reply?.code !== Code.Ok) return NOT_ANSWERING;
     return locker instanceof LazyLocker && locker.isConnecting ? NOT_CONNECTED : undefined;
   }
 
@@ -171,10 +181,11 @@ export class Runtime {
     const failure = await this.prepareInTime(connection.session, prepareOrExplain);
     if (this.phase >= Phase.Finishing) throw new LockUnavailableError(undefined, SHUTTING_DOWN);
     if (failure === undefined) return (this.locker = new Locker(connection, this.events));
-    await this.close();
-    // With the hosts in its message: this error ends the boot, and goes to no client.
+    await connection.close(failure);
+    // The next call tries again. Where no boot fails, one outage would otherwise end all locking for good.
+    this.starting = undefined;
     const hosts = this.settings.hosts.map(formatHost).join(', ');
-    throw new LockUnavailableError(undefined, `ZooKeeper at ${hosts}: ${failure}`);
+    throw new LockUnavailableError(undefined, UNUSABLE, `ZooKeeper at ${hosts}: ${failure}`);
   }
 
   /** Resolves with what went wrong, if anything. */

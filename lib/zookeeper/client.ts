@@ -71,7 +71,7 @@ export function isInconclusive(code: Code): boolean {
   return !CONCLUSIVE.has(code);
 }
 
-export function nameOf(code: Code): string {
+export function describeCode(code: Code): string {
   return Code[code] ?? `error ${code}`;
 }
 
@@ -79,7 +79,6 @@ export enum NodeKind {
   Persistent = 0,
   Ephemeral = 1,
   EphemeralSequential = 3,
-  Container = 4,
 }
 
 export const ANY_VERSION = -1;
@@ -110,6 +109,11 @@ export type Request =
  * earlier writes.
  */
 export const HEARTBEAT: Request = ['set', '/zookeeper/config/nestjs-zookeeper-lock-heartbeat', '', 2 ** 31 - 1];
+
+/** It changes nothing, so it does not matter how often it is carried out. */
+export function isHarmless(request: Request): boolean {
+  return request[0] === 'get' || request[0] === 'children' || request === HEARTBEAT;
+}
 
 export interface Stat {
   czxid: number;
@@ -190,7 +194,7 @@ export class ZnodeError extends Error {
       code === Code.NoAuth
         ? ': the credentials in the "auth" option are wrong or missing, or its ACL leaves us out'
         : '';
-    super(`ZooKeeper answered ${nameOf(code)} for ${path}${hint}`);
+    super(`ZooKeeper answered ${describeCode(code)} for ${path}${hint}`);
   }
 }
 

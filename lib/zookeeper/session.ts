@@ -6,6 +6,9 @@ import {
   type ClientListener,
   type ClientSettings,
   Code,
+  expectOk,
+  HEARTBEAT,
+  isHarmless,
   isInconclusive,
   type Reply,
   type Request,
@@ -17,6 +20,14 @@ const SILENT_CHECKS_ALLOWED = 4;
 const CHECKS_ALLOWED = 40;
 const FIRST_RETRY_PAUSE = 20;
 const MAX_RETRY_PAUSE = 500;
+
+export const NOT_ANSWERING = 'ZooKeeper is not answering';
+
+export class NoAnswerError extends Error {
+  constructor(session: Session) {
+    super(`${NOT_ANSWERING}: ${session.detail}`);
+  }
+}
 
 /** One ZooKeeper session as the lock sees it. Once ended, it stays ended, so no request reaches a later session. */
 export class Session implements ClientListener {
@@ -67,15 +78,40 @@ export class Session implements ClientListener {
     return this.ended ? Promise.resolve({ code: Code.SessionEnded }) : this.client.send(request);
   }
 
-  /** Sends the request until its outcome is known, however long that takes. It must be safe to repeat. */
-  async persist(request: Request): Promise<Reply> {
+  /**
+   * Sends the request until its outcome is known, however long that takes. It must be safe to repeat.
+   *
+   * @param mayRepeat Asked just before each repeat. If it says no, the inconclusive reply is returned.
+   */
+  async persist(request: Request, mayRepeat?: (lastCode: Code) => boolean): Promise<Reply> {
     for (let pause = FIRST_RETRY_PAUSE; ; pause = Math.min(pause * 2, MAX_RETRY_PAUSE)) {
       const reply = await this.send(request);
       if (!isInconclusive(reply.code)) return reply;
       if (this.phase === 'disconnected') await new Promise<void>((resolve) => this.awaitingConnection.push(resolve));
       // Asking an overloaded server again at once, or all at the same moment, would starve its other clients.
       else if (reply.code !== Code.ConnectionLoss) await delay(pause * (0.5 + Math.random()));
+      if (mayRepeat && !mayRepeat(reply.code)) return reply;
     }
+  }
+
+  /**
+   * For those who hold no lock, and cannot wait out an outage. It rides out throttling, and with a request that changes
+   * nothing, a quick reconnect too.
+   *
+   * @throws NoAnswerError if the outcome is not known.
+   */
+  async ask(request: Request): Promise<Reply> {
+    let isWaiting = true;
+    const mayRepeat = (lastCode: Code): boolean => isWaiting && (lastCode === Code.Throttled || isHarmless(request));
+    const reply = await this.whileAnswering(this.persist(request, mayRepeat));
+    isWaiting = false;
+    if (reply && !isInconclusive(reply.code) && reply.code !== Code.SessionEnded) return reply;
+    throw new NoAnswerError(this);
+  }
+
+  /** Before reads that must be current, which could otherwise come from a server that lags. */
+  async syncWithQuorum(): Promise<void> {
+    expectOk(await this.ask(HEARTBEAT), HEARTBEAT[1], Code.NoNode);
   }
 
   /** Calls back once when the node may have changed. Call it before the `get` that sets the watch on the server. */

@@ -1,4 +1,6 @@
 import { Module } from '@nestjs/common';
+import { LazyModuleLoader } from '@nestjs/core';
+import { Test } from '@nestjs/testing';
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { hostname } from 'node:os';
@@ -39,6 +41,22 @@ it.each(['refuse', 'blackHole'] as const)('fails to boot, naming the hosts, when
   const error = await failureOf(startApp({ connect: proxy.connect, connectTimeout: 500 }));
   expect(error.message).toContain(`ZooKeeper at ${proxy.connect}: no server answered within 500 ms`);
   expect(clientPidsOf(process.pid)).toEqual([]);
+});
+
+it('keeps the hosts from clients, and tries again, where it is loaded lazily and has no boot to fail', async () => {
+  const proxy = await proxyTo(zookeeper());
+  const module = await Test.createTestingModule({}).compile();
+  const options = { connect: proxy.connect, connectTimeout: 3000 };
+  const loaded = await module.get(LazyModuleLoader).load(() => ZookeeperLockModule.forRoot(options));
+  const locks = loaded.get(ZookeeperLockService);
+  onTestFinished(() => locks.onApplicationShutdown());
+  proxy.refuse();
+  const error = await failureOf(locks.withLock('a', () => 1));
+  expect(error.message).toBe('Locking is unavailable: ZooKeeper cannot be used');
+  expect(error.detail).toContain(`ZooKeeper at ${proxy.connect}: no server answered`);
+  expect(clientPidsOf(process.pid)).toEqual([]);
+  proxy.heal();
+  expect(await locks.withLock('a', () => 1)).toBe(1);
 });
 
 it('connects by host name, past a dead host, under a chroot that it creates', async () => {

@@ -2,7 +2,7 @@ import { ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { CronJob } from 'cron';
 import type { ZookeeperLockModuleOptions } from 'nestjs-zookeeper-lock';
 import { expect, it, vi } from 'vitest';
-import { aborted, gate, proxyTo, startApp, times, useZookeeper } from '../support/fixtures';
+import { aborted, failureOf, gate, proxyTo, startApp, times, useZookeeper } from '../support/fixtures';
 import { complaintsOf, EVERY_SECOND, eventsOf, YEARLY } from '../support/jobs';
 import { startOutsider } from '../support/outsider';
 
@@ -119,6 +119,23 @@ it('does not take a run of the same tick elsewhere for a stuck one, at its very 
   finish.open();
   expect(eventsOf('tickSkipped', second)).toMatchObject([{ cause: 'alreadyRun' }]);
   expect(complaintsOf(first, second)).toEqual([]);
+});
+
+it('lists its jobs through a server that throttles, and says so when one does not answer', async () => {
+  const proxy = await proxyTo(zookeeper());
+  const replica = await start({ ...freshOptions(), connect: proxy.connect });
+  const { locks } = replica;
+  await replica.add('a', new CronJob(YEARLY, locks.oncePerTick('a', Object))).fireOnTick();
+  await expect.poll(() => eventsOf('tickSucceeded', replica)).toHaveLength(1);
+  let requests = 0;
+  proxy.throttles = () => requests++ % 2 === 0;
+  expect(await locks.jobs()).toMatchObject([{ job: 'a' }]);
+  proxy.blackHole();
+  const errors = await Promise.all([locks.jobs(), locks.list(), locks.inspect('a'), locks.revoke('a')].map(failureOf));
+  expect(errors.map(({ message }) => message)).toEqual(
+    times(4, () => 'Locking is unavailable: ZooKeeper is not answering'),
+  );
+  proxy.heal();
 });
 
 it('runs 5,000 jobs that are due in one second once each, with few requests in the way of others', async () => {

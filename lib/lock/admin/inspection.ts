@@ -1,4 +1,4 @@
-import { Code, expectOk, HEARTBEAT, type Reply, type Request, type Stat } from '../../zookeeper/client';
+import { Code, expectOk, type Stat } from '../../zookeeper/client';
 import type { Session } from '../../zookeeper/session';
 import { lockPath, parseHolderData } from '../format/layout';
 import { unescapeName } from '../format/names';
@@ -51,8 +51,8 @@ export async function inspectLock(session: Session, root: string, name: string):
 }
 
 export async function listLocks(session: Session, root: string): Promise<LockInfo[]> {
-  await catchUp(session);
-  const { children = [] } = expectOk(await ask(session, ['children', root]), root, Code.NoNode);
+  await session.syncWithQuorum();
+  const { children = [] } = expectOk(await session.ask(['children', root]), root, Code.NoNode);
   const segments = children.filter((segment) => !segment.startsWith('.')).sort();
   const paths = segments.map((segment) => `${root}/${segment}`);
   const surveys = await surveyAll(session, paths);
@@ -63,18 +63,8 @@ export async function listLocks(session: Session, root: string): Promise<LockInf
 
 /** Every node that takes part in the lock at this path. */
 export async function survey(session: Session, path: string): Promise<Sighting[]> {
-  await catchUp(session);
+  await session.syncWithQuorum();
   return (await surveyAll(session, [path]))[0]!;
-}
-
-/** Rides out throttling and a quick reconnect, but not an outage. */
-export async function ask(session: Session, request: Request): Promise<Reply> {
-  return (await session.whileAnswering(session.persist(request))) ?? { code: Code.ConnectionLoss };
-}
-
-/** A read alone could come from a server that lags. */
-async function catchUp(session: Session): Promise<void> {
-  expectOk(await ask(session, HEARTBEAT), HEARTBEAT[1], Code.NoNode);
 }
 
 /** In two passes, because reading each folder's entries as it is found would multiply the open requests. */
@@ -85,7 +75,7 @@ async function surveyAll(session: Session, paths: readonly string[]): Promise<Si
     const node = await sight(session, { node: path, mode: 'exclusive', holds: true });
     if (node && node.stat?.owner !== 'none') surveys[lock]!.push(node);
     if (!node?.stat?.numChildren) return;
-    const queue = parseQueue(expectOk(await ask(session, ['children', path]), path, Code.NoNode).children ?? []);
+    const queue = parseQueue(expectOk(await session.ask(['children', path]), path, Code.NoNode).children ?? []);
     const holders = countHolders(queue);
     queue.forEach(({ node, mode }, place) =>
       entries.push({ lock, node: `${path}/${node}`, mode, holds: place < holders }),
@@ -97,7 +87,7 @@ async function surveyAll(session: Session, paths: readonly string[]): Promise<Si
 }
 
 async function sight(session: Session, { node, mode, holds }: Place): Promise<Sighting | undefined> {
-  const { code, data, stat } = expectOk(await ask(session, ['get', node, false]), node, Code.NoNode, Code.NoAuth);
+  const { code, data, stat } = expectOk(await session.ask(['get', node, false]), node, Code.NoNode, Code.NoAuth);
   if (code === Code.NoNode) return undefined;
   return {
     participant: { node, mode, since: stat && new Date(stat.ctime), ...parseHolderData(data) },

@@ -1,8 +1,8 @@
 import { LockTimeoutError } from '../../errors';
-import { Code, expectOk, ZnodeError } from '../../zookeeper/client';
+import { Code, expectOk } from '../../zookeeper/client';
 import { monotonicNow } from '../../zookeeper/clock';
-import type { Session } from '../../zookeeper/session';
-import { ask, type Participant, type Sighting, survey } from './inspection';
+import { NoAnswerError, type Session } from '../../zookeeper/session';
+import { type Participant, type Sighting, survey } from './inspection';
 import { lockPath, revocationPath } from '../format/layout';
 import { mapLimited } from '../map-limited';
 import type { OwnedNode } from '../recipes/owned-node';
@@ -45,10 +45,10 @@ async function askToGiveUp(session: Session, root: string, holder: Sighting, dea
       if (!(await marking)) {
         marking = tryMark(session, root, revocationPath(root, czxid), MARKER_RANK);
         const outcome = await session.whileAnswering(marking.then((marker) => ({ marker })));
-        if (!outcome) throw new ZnodeError(Code.ConnectionLoss, root);
+        if (!outcome) throw new NoAnswerError(session);
       }
       session.watch(node, wakeup.ring);
-      const { stat } = expectOk(await ask(session, ['get', node, true]), node, Code.NoNode);
+      const { stat } = expectOk(await session.ask(['get', node, true]), node, Code.NoNode);
       if (stat?.czxid !== czxid) return true;
       // The write makes the holder look. It follows a fresh read and is sent once, to keep it off whatever comes next.
       if (!isWoken && (await marking)) {

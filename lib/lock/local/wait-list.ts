@@ -1,5 +1,6 @@
 import { LockUnavailableError } from '../../errors';
 import { monotonicNow } from '../../zookeeper/clock';
+import { NOT_ANSWERING } from '../../zookeeper/session';
 import { type Obstacle, OBSTACLES } from '../recipes/admission';
 import type { Demand } from '../recipes/attempt';
 import { Fifo } from '../fifo';
@@ -96,7 +97,7 @@ export class WaitList<Prize> implements Demand, WaiterListener<Prize> {
     const giveUp = (): void =>
       waiter.dismiss(
         session.isReachable
-          ? new LockUnavailableError(waiter.name, 'ZooKeeper is not answering')
+          ? new LockUnavailableError(waiter.name, NOT_ANSWERING)
           : new LockUnavailableError(waiter.name, 'no connection to ZooKeeper', session.detail),
       );
     if (!session.isReachable) return giveUp();

@@ -1,6 +1,5 @@
 import { Code, expectOk, type Reply } from '../../zookeeper/client';
 import type { Session } from '../../zookeeper/session';
-import { ask } from '../admin/inspection';
 import { parseHolderData } from '../format/layout';
 import { countHolders, parseQueue } from '../recipes/queue-rule';
 import { listSome, MAX_LISTED, quote } from './wording';
@@ -10,7 +9,7 @@ const GONE = 'Its holder has just gone';
 /** A sentence on who holds the lock at this path. Unlike `survey`, it takes a few reads however long the queue is. */
 export async function describeStoredHolders(session: Session, path: string): Promise<string> {
   const read = async (kind: 'get' | 'children', node: string): Promise<Reply> =>
-    expectOk(await ask(session, kind === 'get' ? [kind, node, false] : [kind, node]), node, Code.NoNode, Code.NoAuth);
+    expectOk(await session.ask(kind === 'get' ? [kind, node, false] : [kind, node]), node, Code.NoNode, Code.NoAuth);
   try {
     const reply = await read('get', path);
     if (reply.code === Code.NoNode) return GONE;

@@ -1,4 +1,4 @@
-import { describeLock } from '../../errors';
+import { quoteInFull } from '../../errors';
 import type { Hold, Site } from '../hold';
 
 export const MAX_LISTED = 5;
@@ -6,7 +6,7 @@ const MAX_SOURCE_LENGTH = 100;
 
 /** Keeps a text that we did not write from posing as a log line, or filling the log. */
 export function quote(text: string, maxLength = 512): string {
-  return describeLock(text.length > maxLength ? `${text.slice(0, maxLength)}…` : text).slice('Lock '.length);
+  return quoteInFull(text.length > maxLength ? `${text.slice(0, maxLength)}…` : text);
 }
 
 /** The first few, and how many more there are. */
@@ -23,7 +23,7 @@ export function listNames(names: readonly string[]): string {
 }
 
 export function seconds(duration: number): string {
-  return `${(duration / 1000).toFixed(1)} s`;
+  return `${(Math.max(duration, 0) / 1000).toFixed(1)} s`;
 }
 
 /** Most callbacks have no name, but their first words can be searched for. */

@@ -126,12 +126,8 @@ export class OwnedNode implements Leaseholder {
   }
 
   /** Once the removal has begun, a repeat could write to a successor's node, or leave a watch on it. */
-  private async persist(request: Request): Promise<Reply> {
-    for (;;) {
-      const reply = await this.session.send(request);
-      if (isInconclusive(reply.code)) await recoverFrom(reply.code, this.session);
-      if (!isInconclusive(reply.code) || this.phase !== 'standing') return reply;
-    }
+  private persist(request: Request): Promise<Reply> {
+    return this.session.persist(request, () => this.phase === 'standing');
   }
 
   private dropQuestions(): void {

@@ -1,4 +1,4 @@
-import { type Change, Code, HEARTBEAT, isInconclusive, nameOf, type Reply, type Request } from '../client';
+import { type Change, Code, describeCode, HEARTBEAT, isInconclusive, type Reply, type Request } from '../client';
 import { leaseNow } from '../clock';
 import { type Addon, Handle } from './handle';
 import { LeaseProof } from './lease-proof';
@@ -132,7 +132,7 @@ export class Link {
   private onHeartbeatReply(code: Code, sentAt: number): void {
     if (!this.isOpen) return;
     if (isInconclusive(code)) return this.scheduleHeartbeat(HURRIED_HEARTBEAT_DELAY);
-    if (code !== Code.NoNode) return this.break(`the server answered ${nameOf(code)}`, code);
+    if (code !== Code.NoNode) return this.break(`the server answered ${describeCode(code)}`, code);
     const { key, proof, window, heartbeatInterval } = this.session!;
     const answeredAt = leaseNow();
     proof.add({ sentAt, answeredAt });
