@@ -133,13 +133,17 @@ export class Firing implements GrantedFiring {
   /** A look without the lock. It decides only whether, and for how long, to wait for it. */
   private async peek(locker: Locker): Promise<Skip | 'open' | 'unknown'> {
     const { clock } = this.job.services;
-    const channel = unlockedChannel(locker.connection.session);
+    const { session } = locker.connection;
+    const channel = unlockedChannel(session);
     const timetable = this.schedule.timetable();
+    // If this fails, the tick is judged under the lock, whose node tells the time too.
+    const learning = clock.learnIfUnsure(channel, this.store.call.root, this.moment).then(
+      () => true,
+      () => false,
+    );
     try {
-      const [{ history }] = await Promise.all([
-        this.store.read(channel, timetable),
-        clock.learnIfUnsure(channel, this.store.call.root, this.moment),
-      ]);
+      const { history } = await this.store.read(channel, timetable);
+      if (!(await session.whileAnswering(learning))) return 'unknown';
       const now = clock.serverTime();
       const hasRun = this.purpose === 'tick' && history.hasRun(clock.timeOf(this.moment, timetable), now);
       // An interval goes by ZooKeeper's clock, which is known closely enough only under the lock.
