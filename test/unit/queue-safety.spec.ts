@@ -119,6 +119,23 @@ it("finds the folders that a crashed process left, and spares others' folders", 
   expect(children('/locks')).toEqual(['persistent', 'container']);
 });
 
+it("removes a folder that took a holder's place while a revocation was on its way to that holder", async () => {
+  const { replica, run, wait, children } = startSimulation();
+  const [holder, next, revoker] = [await replica(2), await replica(2), await replica(60)];
+  const lock = await run(holder.locks.acquire('a'));
+  const queued = next.locks.withLock('a', () => {}, { fair: true });
+  await wait(200);
+  revoker.link.beforeApply = ([operation, , watch]) => {
+    if (operation === 'get' && watch) setTimeout(() => void lock.release(), 1);
+  };
+  await run(Promise.all([revoker.locks.revoke('a'), queued]));
+  expect(revoker.link.requests.filter(([operation, path]) => operation === 'set' && path === '/locks/a')).not.toEqual(
+    [],
+  );
+  await wait(5000);
+  expect(children('/locks')).toEqual([]);
+});
+
 it('removes its folders and timers when it shuts down', async () => {
   const { callers, run, children } = await startQueue(1);
   await run(callers[0]!.lock!.release());

@@ -3,7 +3,7 @@ import { Code, expectOk } from '../../zookeeper/client';
 import { monotonicNow } from '../../zookeeper/clock';
 import { NoAnswerError, type Session } from '../../zookeeper/session';
 import { type Participant, type Sighting, survey } from './inspection';
-import { lockPath, revocationPath } from '../format/layout';
+import { FOLDER_DATA, lockPath, revocationPath } from '../format/layout';
 import { mapLimited } from '../map-limited';
 import type { OwnedNode } from '../recipes/owned-node';
 import { tryMark } from '../recipes/try-create';
@@ -50,10 +50,7 @@ async function askToGiveUp(session: Session, root: string, holder: Sighting, dea
       session.watch(node, wakeup.ring);
       const { stat } = expectOk(await session.ask(['get', node, true]), node, Code.NoNode);
       if (stat?.czxid !== czxid) return true;
-      // The write makes the holder look. It follows a fresh read and is sent once, to keep it off whatever comes next.
-      if (!isWoken && (await marking)) {
-        isWoken = (await session.send(['set', node, holder.data ?? '', stat.version])).code === Code.Ok;
-      }
+      if (!isWoken && (await marking)) isWoken = await wake(session, holder, stat.version);
       await wakeup.sleep(Math.min(deadline - monotonicNow(), RENEWAL_INTERVAL));
     } while (monotonicNow() < deadline);
     return false;
@@ -61,4 +58,23 @@ async function askToGiveUp(session: Session, root: string, holder: Sighting, dea
     session.unwatch(node, wakeup.ring);
     if (marking) await session.whileAnswering(marking.then((marker) => marker?.remove()).catch(() => {}));
   }
+}
+
+/**
+ * Writes to the holder's node, which makes it look for the marker. A write cannot be aimed, and may land on a folder
+ * that has just taken the node's place. Without its data nobody would sweep that folder, so a read goes just ahead.
+ */
+async function wake(
+  session: Session,
+  { participant: { node }, data = '' }: Sighting,
+  version: number,
+): Promise<boolean> {
+  const [before, written] = await Promise.all([
+    session.send(['get', node, false]),
+    session.send(['set', node, data, version]),
+  ]);
+  if (written.stat && before.data === FOLDER_DATA && before.stat?.czxid === written.stat.czxid) {
+    await session.send(['set', node, FOLDER_DATA, written.stat.version]);
+  }
+  return written.code === Code.Ok;
 }
