@@ -33,6 +33,8 @@ export class Runtime {
   private readonly announcement = new AbortController();
   private starting?: Promise<Locker>;
   private connection?: Connection;
+  /** Why the first connection could not be used, with its hosts. */
+  private firstFailure?: string;
   private shutdownTimer?: NodeJS.Timeout;
   private markClosed!: () => void;
   private readonly closed = new Promise<void>((resolve) => (this.markClosed = resolve));
@@ -52,13 +54,14 @@ export class Runtime {
   async init(): Promise<void> {
     if (this.settings.lazyConnect) return;
     try {
-      await this.start();
+      if (!this.firstFailure) await this.start();
     } catch (error) {
-      await this.close();
-      const { cause } = error as Error;
-      // With the hosts in its message: this error ends the boot, and goes to no client.
-      throw typeof cause === 'string' ? new LockUnavailableError(undefined, cause) : error;
+      if (!this.firstFailure) throw error;
     }
+    if (!this.firstFailure) return;
+    await this.close();
+    // With the hosts in its message: this error ends the boot, and goes to no client.
+    throw new LockUnavailableError(undefined, this.firstFailure);
   }
 
   /**
@@ -97,7 +100,7 @@ export class Runtime {
   async findProblem(): Promise<string | undefined> {
     if (this.phase !== Phase.Running) return SHUTTING_DOWN;
     // A pod that is not ready gets no request, so no lock call would ever connect it.
-    const locker = this.settings.lazyConnect ? await this.start() : this.locker;
+    const locker = this.isLazy ? await this.start() : this.locker;
     if (locker?.refusal) return locker.refusal;
     const session = locker?.connection.session;
     if (!session?.isReachable) return NOT_CONNECTED;
@@ -149,6 +152,11 @@ export class Runtime {
     this.markClosed();
   }
 
+  /** A module that is loaded lazily has no boot to fail. One outage would otherwise end all its locking for good. */
+  private get isLazy(): boolean {
+    return this.settings.lazyConnect || this.firstFailure !== undefined;
+  }
+
   private get root(): string {
     return this.settings.chroot + this.settings.rootPath;
   }
@@ -176,16 +184,15 @@ export class Runtime {
         .untilAdmitted()
         .then(() => prepare(session))
         .catch((error: unknown) => Promise.reject(session.ended ? new Error(session.detail) : error));
-    if (this.settings.lazyConnect) return (this.locker = new LazyLocker(connection, this.events, prepareOrExplain));
+    if (this.isLazy) return (this.locker = new LazyLocker(connection, this.events, prepareOrExplain));
 
     const failure = await this.prepareInTime(connection.session, prepareOrExplain);
     if (this.phase >= Phase.Finishing) throw new LockUnavailableError(undefined, SHUTTING_DOWN);
     if (failure === undefined) return (this.locker = new Locker(connection, this.events));
     await connection.close(failure);
-    // The next call tries again. Where no boot fails, one outage would otherwise end all locking for good.
+    this.firstFailure = `ZooKeeper at ${this.settings.hosts.map(formatHost).join(', ')}: ${failure}`;
     this.starting = undefined;
-    const hosts = this.settings.hosts.map(formatHost).join(', ');
-    throw new LockUnavailableError(undefined, UNUSABLE, `ZooKeeper at ${hosts}: ${failure}`);
+    throw new LockUnavailableError(undefined, UNUSABLE, this.firstFailure);
   }
 
   /** Resolves with what went wrong, if anything. */

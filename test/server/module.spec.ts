@@ -55,8 +55,14 @@ it('keeps the hosts from clients, and tries again, where it is loaded lazily and
   expect(error.message).toBe('Locking is unavailable: ZooKeeper cannot be used');
   expect(error.detail).toContain(`ZooKeeper at ${proxy.connect}: no server answered`);
   expect(clientPidsOf(process.pid)).toEqual([]);
+
+  // From then on it is as with lazyConnect: each call has its own limits, and all share one connection.
+  await expect(locks.acquire('a', { signal: AbortSignal.abort('cancelled') })).rejects.toBe('cancelled');
+  expect((await failureOf(locks.tryAcquire('a'))).message).toBe('Locking is unavailable: not connected to ZooKeeper');
+  const children = clientPidsOf(process.pid);
   proxy.heal();
   expect(await locks.withLock('a', () => 1)).toBe(1);
+  expect([children.length, clientPidsOf(process.pid)]).toEqual([1, children]);
 });
 
 it('connects by host name, past a dead host, under a chroot that it creates', async () => {
